@@ -70,9 +70,9 @@ def capture(
         attributes = {"source": bench.source, **campaign.describe(), "bench": bench.settings()}
         clock_hz = bench.clock_hz if isinstance(bench, Board) else CLOCK_HZ
         attributes["sample_rate"] = clock_hz * attributes["samples_per_cycle"]
-        out.parent.mkdir(parents=True, exist_ok=True)
         writer = TraceWriter(out, attributes, force=force, resume=resume)
         with _telling_what_is_stored(writer, campaign.traces), writer:
+            _check_count(writer, campaign.traces, force)
             _fill(writer, campaign, bench, _Meter(len(writer), campaign.traces, expected, progress), map)
     except NoTriggerError:
         if campaign.span.iterations and bench.source == "simulated":
@@ -80,6 +80,21 @@ def capture(
                 f"the iterations {campaign.span.iterations} lie past the end of the loop"
             ) from None
         raise
+
+
+def _check_count(writer: TraceWriter, wanted: int, force: bool) -> None:
+    """Fewer traces than were planned make a finished file, which the gate trusts: never by an oversight."""
+    stored, planned = len(writer), writer.planned_before or 0
+    if stored > wanted:
+        raise InputError(f"{writer.path} already has {stored:,} traces, more than the {wanted:,} asked for")
+    if wanted >= planned:
+        return
+    unfinished = f"{writer.path} has {stored:,} of {planned:,} traces; resume it with --traces {planned}"
+    if wanted == 1:  # which is also what no count at all means
+        raise InputError(unfinished)
+    if wanted == stored and not force:
+        raise InputError(f"{unfinished}, or add --force to call it finished as it is")
+    _log.warning("%s was planned with %s traces, and now ends at %s", writer.path, planned, wanted)
 
 
 @contextmanager
@@ -123,10 +138,6 @@ class _Meter:
 
 
 def _fill(writer: TraceWriter, campaign: Campaign, bench: Bench, meter: _Meter, map: Map | None) -> None:
-    if len(writer) > campaign.traces:
-        raise InputError(
-            f"{writer.path} already has {len(writer)} traces, more than the {campaign.traces} asked for"
-        )
     indices = range(len(writer), campaign.traces)
     if map and isinstance(bench, SimulatorBench):
         results = capture_remotely(campaign, bench, indices, meter.samples, map)

@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 
 from leaklab import open_traces, prepare
+from leaklab.capture import BenchError, recorder
+from leaklab.traces import TraceWriter
 
 OPTIONS = ["--bits", "128", "--variant", "blinded", "--plan", "input", "--window", "300000:304000"]
 LEAKLAB = [sys.executable, "-c", "from leaklab.cli import main; main()"]
@@ -123,3 +125,64 @@ def test_other_settings_are_refused(cli, tmp_path, change):
     done = cli("capture", *OPTIONS, *change, "--traces", 4, "--out", out, "--resume")
     assert done.status == 2 and "other settings" in done.stderr
     assert out.read_bytes() == before
+
+
+@pytest.fixture
+def unfinished(cli, tmp_path):
+    """Makes a file with some of 500 traces, as Ctrl-C leaves it or, with a journal, as a kill does."""
+
+    def make(stored, journal):
+        out = tmp_path / "t.h5"
+        cli("capture", *OPTIONS, "--traces", stored, "--out", out)
+        with (
+            open_traces(out) as traces,
+            TraceWriter(out, {**traces.attributes, "planned_traces": 500}, force=True) as writer,
+        ):
+            for index in range(stored):
+                fields = {name: rows[index] for name, rows in traces.metadata.items()}
+                writer.append([traces.trace(index)[:]], fields)
+            killed = out.read_bytes() + bytes(64) + b"half a trace"
+        if journal:
+            out.write_bytes(killed)
+        return out
+
+    return make
+
+
+@pytest.mark.parametrize("journal", [False, True])
+@pytest.mark.parametrize(
+    ("stored", "attempts"),
+    [
+        (1, [(), ("--force",), ("--traces", 1)]),
+        (3, [(), ("--force",), ("--traces", 2, "--force"), ("--traces", 3)]),
+    ],
+)
+def test_a_refused_resume_changes_no_byte(cli, unfinished, journal, stored, attempts):
+    out = unfinished(stored, journal)
+    before = out.read_bytes()
+    for options in attempts:
+        done = cli("capture", *OPTIONS, "--out", out, "--resume", *options)
+        assert done.status == 2 and "--traces 500" in done.stderr
+        assert out.read_bytes() == before and list(out.parent.iterdir()) == [out]
+
+
+@pytest.mark.parametrize("journal", [False, True])
+def test_a_bench_that_fails_at_once_changes_no_byte(cli, unfinished, monkeypatch, journal):
+    def fail(*_, **__):
+        raise BenchError("unplugged")
+
+    out = unfinished(3, journal)
+    before = out.read_bytes()
+    monkeypatch.setattr(recorder, "capture_one", fail)
+    for flag in ("--resume", "--force"):
+        assert cli("capture", *OPTIONS, "--out", out, "--traces", 4, flag).status == 4
+        assert out.read_bytes() == before
+
+
+@pytest.mark.parametrize("options", [("--traces", 4), ("--traces", 3, "--force")])
+def test_a_capture_can_be_ended_early_on_purpose(cli, unfinished, options):
+    out = unfinished(3, journal=True)
+    done = cli("capture", *OPTIONS, "--out", out, "--resume", *options)
+    assert done.status == 0 and "was planned with 500" in done.stderr
+    with open_traces(out) as traces:
+        assert (len(traces), traces.unfinished) == (options[1], False)

@@ -154,3 +154,34 @@ def test_one_flipped_bit_in_the_samples_is_noticed(path):
     path.write_bytes(data)
     with open_traces(path) as traces, pytest.raises(InputError, match="damaged"):
         traces.samples[:, :]
+
+
+@pytest.mark.parametrize("journal", [False, True])
+@pytest.mark.parametrize("planned", [3, 4, 9, None])
+def test_a_resume_that_fails_before_its_first_trace_changes_no_byte(path, journal, planned):
+    with TraceWriter(path, ATTRIBUTES) as writer:
+        append_until(writer, 3)
+        killed = path.read_bytes()
+    if journal:
+        path.write_bytes(killed)
+    before, attributes = path.read_bytes(), {**ATTRIBUTES, "planned_traces": planned}
+    for blocks in (failing_blocks(), [np.ones(3)], [np.ones(3, np.int16)]):
+        with (
+            pytest.raises((KeyboardInterrupt, InputError)),
+            TraceWriter(path, attributes, resume=True) as writer,
+        ):
+            writer.append(blocks, {})
+        assert path.read_bytes() == before
+
+
+def test_a_plan_is_neither_dropped_nor_set_below_what_is_stored(path):
+    write(path, 5)
+    with TraceWriter(path, {**ATTRIBUTES, "planned_traces": 50}, resume=True) as writer:
+        append_until(writer, 6)
+        killed = path.read_bytes()
+    path.write_bytes(killed)
+    with pytest.raises(InputError, match="--traces 50"):
+        TraceWriter(path, ATTRIBUTES, resume=True)
+    write(path, 7, {**ATTRIBUTES, "planned_traces": None}, resume=True)
+    with open_traces(path) as traces:
+        assert (traces.attributes["planned_traces"], traces.unfinished) == (50, True)

@@ -29,7 +29,8 @@ class TraceWriter:
 
     Traces go to a journal at the end of the file. Closing packs them into HDF5 in a copy, which then
     replaces the file. `resume` continues a file with the same attributes, or starts one; it wins over
-    `force`, which replaces a file as soon as the first new trace is stored.
+    `force`, which replaces a file as soon as the first new trace is stored. A `with` block that fails
+    before that trace leaves the file as it was.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class TraceWriter:
         self._scratch = self._target.with_name(f".{self._target.name}.part")
         self._force = force
         self._planned = attributes.get(PLANNED)
+        self.planned_before: int | None = None  # by the capture that is being resumed
         self._dtype: np.dtype[Any] | None = None
         self._fields: set[str] = set()
         self._stored = (0, 0)  # traces and bytes, in one value so that Ctrl-C cannot come between them
@@ -59,6 +61,7 @@ class TraceWriter:
             )
             if not resuming:
                 self._start(empty)
+            self._found, self._touched = len(self), False
             self._resources = stack.pop_all()
 
     def __len__(self) -> int:
@@ -70,9 +73,9 @@ class TraceWriter:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is None:
             self.close()
-        else:
-            with suppress(OSError):  # the journal stays readable, and the first error is the one to tell
-                self.close()
+            return
+        with suppress(OSError):  # the journal stays readable, and the first error is the one to tell
+            self._close(pack=len(self) > self._found)
 
     def append(self, blocks: Iterable[ArrayLike], metadata: Mapping[str, Any]) -> None:
         """Store one trace, given as 1-D blocks. `metadata` is read after the last block."""
@@ -80,6 +83,7 @@ class TraceWriter:
         descriptor = self._file.fileno()
         if not count:
             self._dtype = None
+        self._touched = True
         os.ftruncate(descriptor, end)  # drops what a failed append left
         try:
             end = append_record(descriptor, end, self._checked(blocks), self._rows(metadata), self._planned)
@@ -93,11 +97,15 @@ class TraceWriter:
         self._stored = (count + 1, end)
 
     def close(self) -> None:
+        self._close(pack=len(self) > 0)
+
+    def _close(self, pack: bool) -> None:
         if self._file.closed:
             return
         with self._resources:
-            if len(self):
+            if pack or self._touched:
                 os.ftruncate(self._file.fileno(), self._stored[1])
+            if pack:
                 try:
                     self._pack()
                 except OSError as error:
@@ -123,6 +131,14 @@ class TraceWriter:
             raise InputError(
                 f"cannot resume {self.path}, which was made with other settings: {changed}. "
                 "Use the same settings, or choose another name"
+            )
+        self.planned_before = traces.attributes.get(PLANNED)
+        if self._planned is None:
+            self._planned = self.planned_before
+        elif self._planned != self.planned_before and self._planned < len(traces):
+            raise InputError(
+                f"{self.path} already has {len(traces):,} traces, more than the {self._planned:,} asked for; "
+                f"resume it with --traces {max(len(traces), self.planned_before or 0)}"
             )
         self._stored, self._dtype, self._fields = (len(traces), end), traces.samples.dtype, {*traces.metadata}
 
