@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .formats import read_contents
+from .formats.guessed import guess_notes
 from .opening import open_channel, pick_channel
 from .traceset import TraceSet
 
@@ -22,7 +23,8 @@ def describe_traces(path: str | Path, channel: str | None = None) -> dict[str, A
         contents = read_contents(path, stack)
         picked = pick_channel(path, contents, channel)
         names = dict.fromkeys([*list(contents.channels)[:_DESCRIBED_CHANNELS], *([picked] if picked else [])])
-        channels = {name: _describe(open_channel(path, contents, name)) for name in names}
+        named = channel is not None
+        channels = {name: _describe(open_channel(path, contents, name, named)) for name in names}
     first, *rest = [channels[picked]] if picked else channels.values()
     shared = {
         key: value if all(each[key] == value for each in rest) else None for key, value in first.items()
@@ -58,6 +60,7 @@ def _describe(traces: TraceSet) -> dict[str, Any]:
             for name, field in traces.metadata.items()
         },
         "attributes": dict(traces.attributes),
+        "notes": guess_notes(traces),
     }
 
 

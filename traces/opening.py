@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .errors import InputError, reading
 from .formats import read_contents
-from .formats.contents import Contents
+from .formats.contents import GUESSED_LAYOUT, Contents
 from .samples import guarded
 from .traceset import TraceSet
 
@@ -19,15 +19,17 @@ def open_traces(path: str | Path, channel: str | None = None) -> TraceSet:
         name = pick_channel(path, contents, channel)
         if name is None:
             raise InputError(f"{path} has several channels: {_listed(contents)}; pick one with --channel")
-        traces = open_channel(path, contents, name)
+        traces = open_channel(path, contents, name, named=channel is not None)
         if not len(traces) or not traces.samples.shape[1]:
             raise InputError(f"{path} holds no traces")
         return replace(traces, close=stack.pop_all().close)
 
 
-def open_channel(path: Path, contents: Contents, name: str) -> TraceSet:
+def open_channel(path: Path, contents: Contents, name: str, named: bool = False) -> TraceSet:
     with reading(path):
         traces = (contents.channels.get(name) or contents.others[name])()
+    if contents.guessed and not named:
+        traces = replace(traces, attributes={**traces.attributes, GUESSED_LAYOUT: name})
     return replace(traces, samples=guarded(traces.samples, path))
 
 

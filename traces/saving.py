@@ -8,6 +8,7 @@ import numpy as np
 
 from .errors import InputError
 from .formats import writer_for
+from .formats.guessed import guess_notes
 from .opening import open_traces
 from .output import atomic_output, check_output
 from .samples import cropped
@@ -52,6 +53,10 @@ def save_traces(
     traces = replace(traces, samples=cropped(traces.samples, range(len(traces)), range(longest)))
     with sole_writer(path), atomic_output(path, force) as scratch:
         notes += writer.write(scratch, traces, progress)
+    lost = [name for name in traces.attributes if name not in ("source", "format_version")]
+    if lost and not writer.keeps_attributes:
+        notes.append(f"{path.suffix} cannot hold these attributes: {', '.join(lost)}")
+    notes += guess_notes(traces)
     if traces.unfinished:
         notes.append("the capture of this set is unfinished")
     return Saved(path, len(traces), longest, traces.source, notes)

@@ -36,7 +36,7 @@ def _info_rows(facts: dict[str, Any]) -> list[tuple[str, object]]:
         shortest = f"{facts['shortest']:,} to " if facts["shortest"] < facts["samples"] else ""
         rows += [("traces", f"{facts['traces']:,}"), ("samples", f"{shortest}{facts['samples']:,} a trace")]
         rows.append(("values", _values(facts)))
-    if facts["channel"] in ("rows", "columns"):
+    if facts["channel"] in ("rows", "columns") and "guessed_layout" not in attributes:
         other = "columns" if facts["channel"] == "rows" else "rows"
         rows.append(("layout", f"traces are {facts['channel']}; --channel {other} reads it the other way"))
     if facts["unfinished"]:
@@ -47,7 +47,7 @@ def _info_rows(facts: dict[str, Any]) -> list[tuple[str, object]]:
     if facts["metadata"]:
         rows.append(("metadata", ", ".join(f"{name} ({kind})" for name, kind in facts["metadata"].items())))
     for name, value in attributes.items():
-        if name not in ("source", "sample_rate", "unit"):
+        if name not in ("source", "sample_rate", "unit", "guessed_layout"):
             text = value if isinstance(value, str) else json.dumps(value)
             rows.append((name, text if len(text) <= 100 else f"{text[:97]}..."))
     if len(facts["channels"]) > 1:
@@ -56,7 +56,7 @@ def _info_rows(facts: dict[str, Any]) -> list[tuple[str, object]]:
             (f"  {each['name']}", f"{each['traces']:,} x {each['samples']:,} samples, {_values(each)}")
             for each in facts["channels"]
         ]
-    return rows
+    return rows + [("note", note) for note in facts["notes"] or ()]
 
 
 def _values(facts: dict[str, Any]) -> str:

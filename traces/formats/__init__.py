@@ -32,6 +32,7 @@ READERS = {
 class Writer:
     module: str
     keeps_lengths: bool = True
+    keeps_attributes: bool = True
 
     def write(self, path: Path, traces: TraceSet, progress: Progress | None) -> list[str]:
         """Write the file, and return a sentence for each thing that it could not hold."""
@@ -42,9 +43,9 @@ WRITERS = {
     ".h5": Writer("hdf5"),
     ".hdf5": Writer("hdf5"),
     ".npz": Writer("npz"),
-    ".npy": Writer("npy", keeps_lengths=False),
+    ".npy": Writer("npy", keeps_lengths=False, keeps_attributes=False),
     ".trs": Writer("trs", keeps_lengths=False),
-    ".csv": Writer("text"),
+    ".csv": Writer("text", keeps_attributes=False),
 }
 
 

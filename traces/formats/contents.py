@@ -13,6 +13,8 @@ from ..traceset import Samples, TraceSet
 
 Opener = Callable[[], TraceSet]
 
+GUESSED_LAYOUT = "guessed_layout"
+
 
 @dataclass(frozen=True)
 class Contents:
@@ -20,6 +22,7 @@ class Contents:
     channels: Mapping[str, Opener]  # what could be the traces
     default: str | None = None  # the obvious one of several
     others: Mapping[str, Opener] = field(default_factory=dict)  # unlikely arrays, opened only by name
+    guessed: bool = False  # the one channel is `rows` or `columns`, by nothing but the table's shape
 
     @classmethod
     def single(cls, format: str, traces: TraceSet, name: str = "traces") -> "Contents":

@@ -15,6 +15,7 @@ from ..store.attributes import ATTRIBUTES, encode_attributes, with_attributes
 from ..traceset import Progress, TraceSet
 from .arrays import Array, from_arrays
 from .contents import Contents, imported
+from .guessed import stored_set
 from .npy import npy_array, write_samples
 from .tree import Tree
 
@@ -27,7 +28,7 @@ def read(tree: Tree) -> Contents:
     check_count(tree.path, len(names), MAX_ARRAYS, "arrays")
     arrays = {name[: -len(".npy")]: npy_array(tree, name) for name in names}
     if ATTRIBUTES in arrays:
-        return Contents.single("NumPy archive", _ours(tree.path, arrays))
+        return stored_set(tree.path, "NumPy archive", _ours(tree.path, arrays))
     return from_arrays(tree.path, "NumPy archive", arrays)
 
 

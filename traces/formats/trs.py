@@ -23,6 +23,7 @@ from ..samples import Region
 from ..store.attributes import ATTRIBUTES, encode_attributes, with_attributes
 from ..traceset import Progress, TraceSet
 from .contents import Contents, imported, rate_of
+from .guessed import stored_set
 from .tree import open_region
 
 _FORMAT = "Riscure trace set"
@@ -78,7 +79,7 @@ def read(path: Path, stack: ExitStack) -> Contents:
     )
     if tags.get(Header.DESCRIPTION, b"").startswith(_OURS):
         traces = with_attributes(path, traces, tags[Header.DESCRIPTION].removeprefix(_OURS))
-    return Contents.single(_FORMAT, traces)
+    return stored_set(path, _FORMAT, traces)
 
 
 def _read_tags(region: Region) -> tuple[dict[Header, bytes], int]:

@@ -26,7 +26,8 @@ def read(path: Path, stack: ExitStack) -> Contents:
     table = read_table(path, stack)
     for row in table.header:
         if match := _OURS.fullmatch(" ".join(row)):
-            return Contents.single("leaklab CSV", _ours(path, table, match))
+            ours = Contents.single("leaklab CSV", _ours(path, table, match))
+            return replace(ours, others={f"{match[5]}s": ours.channels["traces"]})
     return Layout(path, table, read_header(table)).contents()
 
 

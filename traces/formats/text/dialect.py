@@ -40,6 +40,10 @@ def is_axis_name(cell: str) -> bool:
     return bool(_AXIS_NAME.fullmatch(cell))
 
 
+def is_time_name(cell: str) -> bool:
+    return is_axis_name(cell) and not cell.lower().startswith(("index", "nr"))
+
+
 def split(line: str, separator: str | None) -> list[str]:
     """The cells of a line, without the empty ones at its end."""
     if '"' in line:

@@ -14,7 +14,7 @@ from ...errors import InputError, damaged
 from ...samples import Lazy, cropped, transposed
 from ...traceset import Samples, TraceSet
 from ..contents import Contents, Opener, imported, rate_of, time_step
-from .dialect import is_axis_name
+from .dialect import is_axis_name, is_time_name
 from .header import MOST_CHANNELS, Header, is_channel_name
 from .table import Table, is_blank
 
@@ -22,6 +22,8 @@ from .table import Table, is_blank
 _MOST_OBVIOUS_COLUMNS = 128
 _PROBE = 20_000
 _FEWEST_STEPS = 8  # before an even rise is taken for an axis that has no name
+_SAMPLE_NAME = re.compile(r"(s|samp|sample|point|pt)[ _]?\d+", re.IGNORECASE)
+_TRACE_NAME = re.compile(r"(trace|tr|wave|waveform|segment|frame|run)[ _]?\d+", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -38,23 +40,65 @@ class Layout:
             return Contents("text table", self._channels(), others=whole)
         if len(self._data_columns) == 1:
             return Contents("text table", {"traces": self.columns}, others=whole)
-        if self._axes and self._interval is not None:
+        stated = self._stated_way()
+        if stated:
+            way = stated
+        elif self._axes and self._interval is not None:
             way = "columns"
-        elif width >= count or self._label_column is not None:
+        elif width >= count:
             way = "rows"
         elif width <= _MOST_OBVIOUS_COLUMNS:
             way = "columns"
         else:
             return Contents("text table", whole)
-        return Contents("text table", {way: whole.pop(way)}, others=whole)
+        return Contents("text table", {way: whole.pop(way)}, others=whole, guessed=not stated)
+
+    def _stated_way(self) -> str | None:
+        """The direction, where the file says it and does not contradict itself."""
+        names = [self.header.names[column] for column in self._data_columns] if self.header.names else []
+        rows = [
+            self._label_column is not None,
+            bool(names) and all(map(_SAMPLE_NAME.fullmatch, names)),
+            self._first_row == "times",
+        ]
+        columns = [self._has_time_column, bool(names) and all(map(_TRACE_NAME.fullmatch, names))]
+        if any(rows) or any(columns):
+            return None if any(rows) and any(columns) else "rows" if any(rows) else "columns"
+        if self.table.has_gaps:
+            return "columns"
+        if (np.diff(self.table.row_lengths) > 0).any():
+            return "rows"
+        return "rows" if self.table.values.shape[0] - bool(self._first_row) == 1 else None
+
+    @property
+    def _has_time_column(self) -> bool:
+        """Whole numbers under no name, or under `index`, may as well count traces."""
+        if self._axes and self.header.interval:
+            return True
+        for column in self._axes:
+            name, values = self.header.names[column] if self.header.names else "", self._top[:, column]
+            if is_time_name(name) or (values != np.rint(values)).any():
+                return True
+        return False
+
+    @cached_property
+    def _first_row(self) -> str | None:
+        """`numbers` if it only counts the columns, `times` if it is an axis, None if it holds samples."""
+        start = self._sample_columns[0]
+        rows = self.table.values[:2, start : start + _PROBE]
+        if len(rows) < 2 or _step(rows[0]) is None or _step(rows[1]) is not None:
+            return None
+        return "numbers" if rows[0, 0] in (0, 1) and _step(rows[0]) == 1 else "times"
+
+    @cached_property
+    def _sample_columns(self) -> Sequence[int]:
+        label = self._label_column
+        return self._data_columns if label is None else [each for each in self._data_columns if each != label]
 
     def rows(self) -> TraceSet:
         """One trace a row. A column of row numbers and a row of times are left out."""
-        values, label, wanted = self.table.values, self._label_column, self._data_columns
-        if label is not None:
-            wanted = [column for column in wanted if column != label]
-        steps = [_step(row) for row in values[:2, wanted[0] : wanted[0] + _PROBE]]
-        first = int(len(steps) == 2 and steps[0] is not None and steps[1] is None)
+        values, label, wanted = self.table.values, self._label_column, self._sample_columns
+        first = int(self._first_row is not None)
         samples = transposed(_pick(transposed(values), wanted))
         traces = trimmed(
             self.path, cropped(samples, range(first, values.shape[0]), range(len(wanted))), "row"
@@ -66,6 +110,8 @@ class Layout:
     def columns(self, wanted: Sequence[int] | None = None) -> TraceSet:
         wanted = self._data_columns if wanted is None else wanted
         samples = _pick(transposed(self.table.values), wanted)
+        if len(wanted) > 1 and self._first_row == "numbers":
+            samples = cropped(samples, range(len(wanted)), range(1, samples.shape[1]))
         if len(wanted) == 1:  # a scope leaves a channel empty where it had no data yet
             samples = cropped(samples, range(1), range(_leading_blanks(samples), samples.shape[1]))
         known = {
@@ -121,6 +167,8 @@ class Layout:
     def _has_channels(self) -> bool:
         """Whether the columns are different signals, rather than `trace0`, `trace1` and so on."""
         if not self.header.names or len(self._data_columns) > MOST_CHANNELS:
+            return False
+        if self._label_column is not None and not self._axes and len(self._data_columns) > 2:
             return False
         names = [self.header.names[column] for column in self._data_columns]
         series = len(names) > 1 and len({re.sub(r"\d+$", "#", name) for name in names}) == 1

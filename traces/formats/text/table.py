@@ -34,6 +34,7 @@ class Table:
     values: Samples  # float64; BLANK where a cell is empty
     row_lengths: NDArray[np.int32]
     ends_with_newline: bool
+    has_gaps: bool  # some row has an empty cell before a filled one
 
 
 def is_blank(values: NDArray[Any]) -> NDArray[np.bool_]:
@@ -54,12 +55,14 @@ def read_table(path: Path, stack: ExitStack) -> Table:
             column for column in range(max(map(len, remarks), default=0)) if column not in dialect.skipped
         ]
         scratch, rest = scratch_file(stack), itertools.chain(data, lines)
-        shapes, lengths = [], []
+        shapes, lengths, filled = [], [], 0
         while batch := _take(rest, _BATCH_CHARACTERS):
             last_line = batch[-1][1]
             for block in _parse(path, [line for line in batch if not is_comment(line[1])], dialect, kept):
                 shapes.append((scratch.tell(), block.shape))
-                lengths.append((block.shape[1] - (~is_blank(block))[:, ::-1].argmax(axis=1)).astype(np.int32))
+                present = ~is_blank(block)
+                lengths.append((block.shape[1] - present[:, ::-1].argmax(axis=1)).astype(np.int32))
+                filled += int(present.sum())
                 scratch.write(block.data)
     scratch.flush()
     region = Region.whole(path, scratch.fileno)
@@ -67,7 +70,9 @@ def read_table(path: Path, stack: ExitStack) -> Table:
     if math.prod(values.shape) > allowed_expansion(path.stat().st_size):
         raise InputError(f"{path} is not a table: a few rows are far longer than the rest; remove them")
     columns = kept or range(values.shape[1])
-    return Table(header, remarks, columns, values, np.concatenate(lengths), last_line.endswith("\n"))
+    row_lengths = np.concatenate(lengths)
+    gaps = filled < row_lengths.sum(dtype=np.int64)
+    return Table(header, remarks, columns, values, row_lengths, last_line.endswith("\n"), bool(gaps))
 
 
 def _lines(path: Path, stream: IO[str]) -> Iterator[Line]:
