@@ -9,6 +9,7 @@ from .formats import read_contents
 from .formats.contents import GUESSED_LAYOUT, Contents
 from .samples import guarded
 from .traceset import TraceSet
+from .wrapped_step import with_true_coverage
 
 
 def open_traces(path: str | Path, channel: str | None = None) -> TraceSet:
@@ -28,6 +29,7 @@ def open_traces(path: str | Path, channel: str | None = None) -> TraceSet:
 def open_channel(path: Path, contents: Contents, name: str, named: bool = False) -> TraceSet:
     with reading(path):
         traces = (contents.channels.get(name) or contents.others[name])()
+        traces = with_true_coverage(path, traces)
     if contents.guessed and not named:
         traces = replace(traces, attributes={**traces.attributes, GUESSED_LAYOUT: name})
     return replace(traces, samples=guarded(traces.samples, path))
