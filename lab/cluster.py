@@ -75,6 +75,8 @@ class Cluster:
             try:
                 return future.result(timeout=1)
             except TimeoutError:
+                if future.status == "error" and isinstance(future.exception(), TimeoutError):
+                    raise future.exception() from None  # the job's own, and not the wait's
                 if self.client.nthreads():
                     seen = time.monotonic()
                 elif time.monotonic() - seen > PATIENCE:

@@ -81,6 +81,23 @@ def test_a_cluster_gives_one_machines_results_though_workers_die(workers, cli, t
     assert cli("gate", "gate.toml", "--cluster", address, "--no-plots").status == 0
 
 
+def test_a_job_that_times_out_is_not_taken_for_a_slow_one(monkeypatch):
+    def job(name):
+        raise TimeoutError(f"{name} timed out")
+
+    def count_workers():
+        counts.append(1)
+        assert len(counts) < 50, "the job is polled for ever"
+        return {"worker": 1}
+
+    counts = []
+    options = {"processes": False, "n_workers": 1, "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with LocalCluster(host="127.0.0.1", protocol="tcp", **options) as local, local.get_client() as client:
+        monkeypatch.setattr(client, "nthreads", count_workers)
+        with pytest.raises(TimeoutError, match="the disk timed out"):
+            list(cluster.Cluster(client).map(job, ["the disk"]))
+
+
 def test_a_worker_refuses_another_file_of_the_same_name(tmp_path):
     path = tmp_path / "t.h5"
     path.write_bytes(b"one")
