@@ -36,6 +36,12 @@ def test_the_ci_files_run_the_example_and_name_its_reports(name):
     }
 
 
+def test_the_github_example_uses_actions_that_run_on_node_24():
+    first = {"checkout": 5, "setup-python": 6, "upload-artifact": 6}  # whose action.yml says `node24`
+    used = re.findall(r"uses: (\S+)@v(\d+)", (ROOT / "examples/ci/github-actions.yml").read_text())
+    assert used and all(int(major) >= first[name.removeprefix("actions/")] for name, major in used)
+
+
 def test_our_gate_has_every_kind_of_check_and_its_control_on_both_boards():
     def target(check):
         if not isinstance(check, RecordedCheck):
