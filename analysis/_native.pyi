@@ -16,7 +16,7 @@ def accumulate(
     """Add each trace to its group, in place; group -1 skips it. A group's first trace is its origin."""
 
 def welch(
-    counts: NDArray[np.int64],
+    counts: NDArray[np.float64],
     origins: NDArray[np.float64],
     sums: NDArray[np.float64],
     order: int,
@@ -24,7 +24,10 @@ def welch(
     with_errors: bool,
     threads: int,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """t of group 0 against group 1 and, if asked for, each group's squared standard error."""
+    """t of group 0 against group 1 and, if asked for, each group's squared standard error.
+
+    Here `counts` is [2, 1], or [2, samples] where traces differ in length.
+    """
 
 def warp(
     pieces: NDArray[np.float32],

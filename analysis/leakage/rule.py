@@ -39,16 +39,17 @@ class Rule:
         """
         t, threshold = np.empty((2, self.order, moments.samples))
         leaks, unconfirmed = np.empty(t.shape, bool), 0
+        sizes = np.maximum(moments.sizes, 2)
         for row, order in enumerate(range(1, self.order + 1)):
             t[row], errors = moments.welch(order, step, with_errors=True)
             size = np.abs(t[row])
-            threshold[row] = _student(moments.counts, errors, self.level) if self.level else USUAL_THRESHOLD
+            threshold[row] = student(sizes, errors, self.level) if self.level else USUAL_THRESHOLD
             # Where a lower order leaks, the classes are already known to differ.
             doubtful = np.flatnonzero((size > threshold[row]) & ~leaks[:row].any(axis=0))
             if order == 1:
                 needed = threshold[row]
-                if self.level and moments.counts[0] != moments.counts[1]:
-                    needed = np.maximum(needed, _pooled(moments.counts, errors, self.level))
+                if self.level:
+                    needed = np.maximum(needed, pooled(sizes, errors, self.level))
                 detectable = needed * np.sqrt(errors[0] + errors[1])
                 shortfall = needed[doubtful] / size[doubtful]
             elif self.level:
@@ -67,25 +68,38 @@ class Rule:
         return int(special.ndtri(self.level / 2) ** 2) + 2 if self.level else 0
 
 
-def _student(counts: NDArray[np.int64], errors: Floats, level: float) -> Floats:
+def student(sizes: NDArray[np.int64], errors: Floats, level: float) -> Floats:
     """The larger of 4.5 and Student's two-sided quantile at Welch's degrees of freedom."""
     share = errors[0] / (errors[0] + errors[1])
-    inverse_freedom = share**2 / (counts[0] - 1) + (1 - share) ** 2 / (counts[1] - 1)
-    table, slopes, spacing = _quantiles(int(counts.min()), level)
-    position = np.nan_to_num(inverse_freedom, copy=False) / spacing
-    index = position.astype(np.intp)
-    return np.maximum(np.exp(table[index] + (position - index) * slopes[index]), USUAL_THRESHOLD)
+    inverse_freedom = share**2 / (sizes[0] - 1) + (1 - share) ** 2 / (sizes[1] - 1)
+    return np.maximum(_quantile(inverse_freedom, int(sizes.min()), level), USUAL_THRESHOLD)
 
 
-def _pooled(counts: NDArray[np.int64], errors: Floats, level: float) -> Floats:
+def pooled(sizes: NDArray[np.int64], errors: Floats, level: float) -> Floats:
     """The Welch's t at which the t with pooled variances is significant too.
 
     A small class that is quiet by chance both raises Welch's t and lowers its threshold. Pooling is not
-    fooled by that, and for equal classes it changes nothing.
+    fooled by that, and for equal classes it asks nothing more.
     """
-    freedom = counts.sum() - 2
-    variance = (counts * (counts - 1.0)) @ errors / freedom
-    return -special.stdtrit(freedom, level / 2) * np.sqrt(variance * (1 / counts).sum() / errors.sum(axis=0))
+    if (sizes[0] == sizes[1]).all():
+        return np.zeros(1)
+    return _quantile(1 / (sizes.sum(axis=0) - 2), int(sizes.min()), level) * pooling(sizes, errors)
+
+
+def pooling(sizes: NDArray[np.int64], errors: Floats) -> Floats:
+    """Welch's t over the t with pooled variances."""
+    variance = (sizes * (sizes - 1.0) * errors).sum(axis=0) / (sizes.sum(axis=0) - 2)
+    return np.sqrt(variance * (1 / sizes).sum(axis=0) / errors.sum(axis=0))
+
+
+def _quantile(inverse_freedom: Floats, few: int, level: float) -> Floats:
+    """Student's two-sided quantile, for at least `few` - 1 degrees of freedom."""
+    if len(inverse_freedom) < _TABLE_POINTS // 8:
+        return -special.stdtrit(1 / np.nan_to_num(inverse_freedom, nan=1), level / 2)
+    table, slopes, spacing = _quantiles(few, level)
+    position = np.nan_to_num(inverse_freedom) / spacing
+    index = position.astype(np.intp)
+    return np.exp(table[index] + (position - index) * slopes[index])
 
 
 @lru_cache(maxsize=64)
@@ -104,13 +118,14 @@ def _shuffled(moments: Moments, order: int, low: Floats, high: Floats, level: fl
     all traces)^order, which the labels do not change, and bound class 0's sum of y under random labels with
     Bernstein's inequality. That asks nothing of the noise's distribution.
     """
-    count = moments.counts.sum()
-    share = moments.counts[0] / count
-    centre = (moments.counts @ moments.origins + moments.sums[:, 0].sum(axis=0)) / count
+    sizes = moments.sizes
+    count = sizes.sum(axis=0)
+    share = sizes[0] / count
+    centre = (sizes * moments.origins + moments.sums[:, 0]).sum(axis=0) / count
     first = moments.about(0, centre)
     both = first + moments.about(1, centre)
     mean = both[order - 1] / count
-    excess = first[order - 1] - moments.counts[0] * mean
+    excess = first[order - 1] - sizes[0] * mean
     scatter = np.maximum(both[2 * order - 1] - count * mean**2, 1e-14 * both[2 * order - 1])
     variance = share * (1 - share) * scatter * count / (count - 1)
 

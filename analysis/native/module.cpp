@@ -31,10 +31,9 @@ size_t crew_size(size_t threads, size_t work) {
     return std::max<size_t>(1, std::min(threads, work / work_per_thread));
 }
 
-void check_state(const Integers &counts, const Doubles &origins, const Doubles &sums) {
-    require(counts.ndim() == 1 && origins.ndim() == 2 && sums.ndim() == 3 &&
-                origins.shape(0) == counts.size() && sums.shape(0) == counts.size() &&
-                sums.shape(2) == origins.shape(1),
+void check_sums(py::ssize_t groups, const Doubles &origins, const Doubles &sums) {
+    require(origins.ndim() == 2 && sums.ndim() == 3 && origins.shape(0) == groups &&
+                sums.shape(0) == groups && sums.shape(2) == origins.shape(1),
             "counts, origins and sums do not match");
     require(sums.shape(1) == 2 || sums.shape(1) == 4 || sums.shape(1) == 6, "there must be 2, 4 or 6 powers");
 }
@@ -60,7 +59,7 @@ template <class... Samples, class... Arguments> bool add_as_any(const Arguments 
 
 void accumulate(const py::array &traces, const Integers &membership, Integers counts, Doubles origins,
                 Doubles sums, size_t threads) {
-    check_state(counts, origins, sums);
+    check_sums(counts.size(), origins, sums);
     require(traces.ndim() == 2 && traces.shape(0) == membership.size() && traces.shape(1) == origins.shape(1),
             "the traces do not match the groups or the sums");
     require(traces.shape(1) == 1 || traces.strides(1) == traces.itemsize(), "rows must be contiguous");
@@ -82,30 +81,34 @@ void accumulate(const py::array &traces, const Integers &membership, Integers co
         counts.mutable_at(g) += groups[g].rows.size();
 }
 
-py::tuple welch(const Integers &counts, const Doubles &origins, const Doubles &sums, int order,
+template <int Order>
+void fill_welch(const ClassSums (&of)[2], bool ragged, size_t columns, double least_variance, double *t,
+                size_t threads) {
+    constexpr size_t widest = 1 << 18;
+    py::gil_scoped_release unlocked;
+    if (ragged)
+        for_columns(Welch<Order, true>{{of[0], of[1]}, columns, least_variance, t}, columns, widest, threads,
+                    isa);
+    else
+        for_columns(Welch<Order, false>{{of[0], of[1]}, columns, least_variance, t}, columns, widest, threads,
+                    isa);
+}
+
+py::tuple welch(const Doubles &counts, const Doubles &origins, const Doubles &sums, int order,
                 double least_variance, bool with_errors, size_t threads) {
-    check_state(counts, origins, sums);
-    require(counts.size() == 2 && order >= 1 && 2 * order <= sums.shape(1), "no sums for this order");
+    check_sums(2, origins, sums);
+    require(order >= 1 && 2 * order <= sums.shape(1), "no sums for this order");
     const size_t columns = origins.shape(1);
+    require(counts.ndim() == 2 && counts.shape(0) == 2 &&
+                (counts.shape(1) == 1 || counts.shape(1) == origins.shape(1)),
+            "each class needs one count, or one a column");
     Doubles t(columns), errors({size_t{2}, with_errors ? columns : 0});
     ClassSums of[2];
     for (int c = 0; c < 2; ++c)
-        of[c] = {double(counts.at(c)), origins.data(c), sums.data(c),
+        of[c] = {counts.at(c, 0), counts.data(c), origins.data(c), sums.data(c),
                  with_errors ? errors.mutable_data(c) : nullptr};
-    double *out = t.mutable_data();
-    threads = crew_size(threads, 8 * columns);
-    {
-        py::gil_scoped_release unlocked;
-        if (order == 1)
-            for_columns(Welch<1>{{of[0], of[1]}, columns, least_variance, out}, columns, 1 << 18, threads,
-                        isa);
-        else if (order == 2)
-            for_columns(Welch<2>{{of[0], of[1]}, columns, least_variance, out}, columns, 1 << 18, threads,
-                        isa);
-        else
-            for_columns(Welch<3>{{of[0], of[1]}, columns, least_variance, out}, columns, 1 << 18, threads,
-                        isa);
-    }
+    const auto fill = order == 1 ? fill_welch<1> : order == 2 ? fill_welch<2> : fill_welch<3>;
+    fill(of, counts.shape(1) > 1, columns, least_variance, t.mutable_data(), crew_size(threads, 8 * columns));
     return py::make_tuple(t, errors);
 }
 

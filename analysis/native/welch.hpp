@@ -11,12 +11,13 @@ namespace leaklab {
 
 struct ClassSums {
     double count;
+    const double *counts; // [columns], which take the place of `count` if `Ragged`
     const double *origin; // [columns]
     const double *sums;   // [powers][columns]
     double *error;        // out, [columns] or null: the squared standard error of this class
 };
 
-template <int Order> struct Welch {
+template <int Order, bool Ragged> struct Welch {
     ClassSums classes[2];
     size_t columns;
     double least_variance; // of a sample
@@ -31,7 +32,7 @@ template <int Order> struct Welch {
     static double at_least(double value, double floor) { return value < floor ? floor : value; }
 
     Estimate estimate(const ClassSums &of, size_t j) const {
-        const double n = of.count, share = 1 / n, unbiased = n / (n - 1);
+        const double n = Ragged ? of.counts[j] : of.count, share = 1 / n, unbiased = n / (n - 1);
         const auto raw = [&](int power) { return of.sums[(power - 1) * columns + j] * share; };
         const double a = raw(1), a2 = a * a, m2 = raw(2) - a2;
         if constexpr (Order == 1) {
