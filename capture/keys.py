@@ -9,7 +9,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 
 from leaklab.firmware import SCHEMES
-from leaklab.traces import InputError, atomic_output
+from leaklab.traces import InputError, atomic_output, note_input
 
 from .hexadecimal import parse_hex
 from .randomness import stream
@@ -31,6 +31,7 @@ def generate_key(bits: int | None = None, seed: int = 0, scheme: str = "rsa", ki
 def read_key(path: Path | str, scheme: str = "rsa") -> Any:
     """Read and check a private or public key. The content tells the format, not the name."""
     host = find_scheme(scheme)
+    note_input(Path(path))
     with Path(path).open("rb") as file:
         content = file.read(FILE_LIMIT + 1)
     try:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from leaklab.firmware import CLOCK_HZ
 from leaklab.traces import InputError, TraceWriter, check_output
+from leaklab.traces.errors import NO_ROOM, writing
 
 from .annotations import require_simulator
 from .bench import Bench
@@ -71,7 +72,7 @@ def capture(
         clock_hz = bench.clock_hz if isinstance(bench, Board) else CLOCK_HZ
         attributes["sample_rate"] = clock_hz * attributes["samples_per_cycle"]
         writer = TraceWriter(out, attributes, force=force, resume=resume)
-        with _telling_what_is_stored(writer, campaign.traces), writer:
+        with _telling_what_is_stored(writer, campaign.traces), writer, _spooling(out):
             _check_count(writer, campaign.traces, force)
             _fill(writer, campaign, bench, _Meter(len(writer), campaign.traces, expected, progress), map)
     except NoTriggerError:
@@ -95,6 +96,18 @@ def _check_count(writer: TraceWriter, wanted: int, force: bool) -> None:
     if wanted == stored and not force:
         raise InputError(f"{unfinished}, or add --force to call it finished as it is")
     _log.warning("%s was planned with %s traces, and now ends at %s", writer.path, planned, wanted)
+
+
+@contextmanager
+def _spooling(out: Path) -> Iterator[None]:
+    """A long trace waits in a nameless file beside `out`. Other system errors are the bench's."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        with writing(out):
+            raise
 
 
 @contextmanager

@@ -21,7 +21,15 @@ from leaklab.capture.randomness import stream
 from leaklab.capture.schemes import Key
 from leaklab.capture.subject import Subject
 from leaklab.firmware import CLOCK_HZ, Spec, build
-from leaklab.traces import InputError, TraceSet, Window, atomic_output, check_output, open_traces
+from leaklab.traces import (
+    InputError,
+    TraceSet,
+    Window,
+    atomic_output,
+    check_output,
+    guarding_inputs,
+    open_traces,
+)
 
 from .benches import open_bench
 from .cluster import Cluster, connect
@@ -101,6 +109,7 @@ def execute(operation: Operation, bench: Bench | str | Path = "simulator", seed:
     return Execution(run.output, run.cycles, ram, image.flash_bytes, source)
 
 
+@guarding_inputs()
 def record(
     subject: Subject,
     out: Path | str,

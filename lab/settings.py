@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from leaklab.traces import InputError
+from leaklab.traces import InputError, note_input
 
 FILE_LIMIT = 1 << 20
 
@@ -39,6 +39,7 @@ def find_config(name: str | Path, kind: str) -> Path:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    note_input(path)
     if path.stat().st_size > FILE_LIMIT:
         raise InputError(f"{path} is not a config: it is larger than {FILE_LIMIT >> 20} MB")
     try:

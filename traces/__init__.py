@@ -2,10 +2,12 @@
 
 from .describing import describe_traces
 from .errors import InputError
+from .inputs import guarding_inputs, note_input
 from .labels import read_labels
 from .opening import open_traces
 from .output import atomic_output, check_output
 from .saving import Saved, convert_traces, save_traces
+from .scratch import scratch_folder, temporary_folder
 from .store.writer import TraceWriter
 from .traceset import Source, Trace, TraceSet
 from .window import Window
@@ -22,7 +24,11 @@ __all__ = [
     "check_output",
     "convert_traces",
     "describe_traces",
+    "guarding_inputs",
+    "note_input",
     "open_traces",
     "read_labels",
     "save_traces",
+    "scratch_folder",
+    "temporary_folder",
 ]

@@ -11,6 +11,7 @@ from .errors import InputError, reading
 from .formats.npy import npy_array
 from .formats.text.table import read_table
 from .formats.tree import Folder
+from .inputs import note_input
 
 
 def read_labels(path: str | Path) -> NDArray[Any]:
@@ -18,6 +19,7 @@ def read_labels(path: str | Path) -> NDArray[Any]:
     path = Path(path)
     if not path.is_file():
         raise InputError(f"there is no file of labels at {path}")
+    note_input(path)
     with reading(path), ExitStack() as stack:
         if path.suffix.lower() == ".npy":
             array = npy_array(Folder(path.parent, stack), path.name)

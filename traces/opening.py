@@ -23,7 +23,7 @@ def open_traces(path: str | Path, channel: str | None = None) -> TraceSet:
         traces = open_channel(path, contents, name, named=channel is not None)
         if not len(traces) or not traces.samples.shape[1]:
             raise InputError(f"{path} holds no traces")
-        return replace(traces, close=stack.pop_all().close)
+        return replace(traces, close=stack.pop_all().close, origin=path.absolute())
 
 
 def open_channel(path: Path, contents: Contents, name: str, named: bool = False) -> TraceSet:

@@ -9,10 +9,10 @@ import numpy as np
 from .errors import InputError
 from .formats import writer_for
 from .formats.guessed import guess_notes
+from .inputs import guarding_inputs, note_input
 from .opening import open_traces
 from .output import atomic_output, check_output
 from .samples import cropped
-from .store.lock import sole_writer
 from .traceset import Progress, Source, TraceSet
 
 Unequal = Literal["pad", "cut"]
@@ -27,6 +27,7 @@ class Saved:
     notes: list[str]  # what the format could not hold as it was
 
 
+@guarding_inputs()
 def save_traces(
     traces: TraceSet,
     path: str | Path,
@@ -41,6 +42,8 @@ def save_traces(
     them with zeros or to cut them to the shortest.
     """
     path = Path(path)
+    if traces.origin:
+        note_input(traces.origin)
     writer = writer_for(path)
     check_output(path, force)
     if not len(traces) or not traces.lengths.min():
@@ -51,7 +54,7 @@ def save_traces(
         longest = shortest if unequal == "cut" else longest
         traces = replace(traces, lengths=np.full(len(traces), longest, np.int64))
     traces = replace(traces, samples=cropped(traces.samples, range(len(traces)), range(longest)))
-    with sole_writer(path), atomic_output(path, force) as scratch:
+    with atomic_output(path, force) as scratch:
         notes += writer.write(scratch, traces, progress)
     lost = [name for name in traces.attributes if name not in ("source", "format_version")]
     if lost and not writer.keeps_attributes:
@@ -75,6 +78,7 @@ def _equalising_note(traces: TraceSet, path: Path, unequal: Unequal | None) -> s
     raise InputError(f"{problem}, and {path.suffix} has one length; set `unequal` to 'pad' or 'cut'")
 
 
+@guarding_inputs()
 def convert_traces(
     source: str | Path,
     target: str | Path,
@@ -85,6 +89,7 @@ def convert_traces(
     progress: Progress | None = None,
 ) -> Saved:
     """Open any trace file and save it as `save_traces` does."""
+    note_input(Path(source))
     writer_for(Path(target))
     check_output(Path(target), force)
     with open_traces(source, channel) as traces:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, Protocol, Self
 
 import numpy as np
@@ -60,6 +61,7 @@ class TraceSet:
     attributes: Mapping[str, Any] = field(default_factory=dict)  # JSON values
     close: Callable[[], None] = lambda: None
     unfinished: bool = False  # its capture stopped early, or is still running
+    origin: Path | None = None  # the file or folder that it is read from
 
     @classmethod
     def from_array(cls, array: ArrayLike, source: Source = "imported") -> Self:

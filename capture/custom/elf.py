@@ -5,7 +5,7 @@ from pathlib import Path
 
 from leaklab.firmware import Chip, Image
 from leaklab.firmware.sourcemap import SourceMap
-from leaklab.traces import InputError
+from leaklab.traces import InputError, note_input
 from leaklab.traces.errors import reading
 
 FILE_LIMIT = 64 << 20
@@ -19,6 +19,7 @@ _MSP430_INFORMATION = range(0x1000, 0x1A00)
 
 
 def read_elf(path: Path, chip: Chip) -> Image:
+    note_input(path)
     with reading(path):
         with path.open("rb") as file:
             content = file.read(FILE_LIMIT + 1)

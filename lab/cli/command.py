@@ -7,9 +7,10 @@ import logging
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
@@ -38,6 +39,9 @@ _FLAGS = {
     ),
     "debug": (Annotated[bool, typer.Option("--debug", help="Show the traceback of an error.")], False),
 }
+
+# Any file that is read is guarded from then on. These are guarded from the start, before any long work.
+_INPUTS = ("file", "random", "labels", "training", "attacked", "truth", "key", "firmware")
 
 _PATH_ERRORS = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
 
@@ -107,6 +111,13 @@ def _saying_the_log() -> Iterator[None]:
         log.propagate = True
 
 
+def _guarding(arguments: Mapping[str, Any]) -> AbstractContextManager[None]:
+    from leaklab.traces import guarding_inputs
+
+    given = (arguments.get(name) for name in _INPUTS)
+    return guarding_inputs(*(path for path in given if isinstance(path, Path)))
+
+
 def _explain(error: BaseException) -> tuple[str, Status]:
     if isinstance(error, KeyboardInterrupt):
         return "interrupted", Status.INTERRUPTED
@@ -144,7 +155,7 @@ def command(function: Callable[..., Outcome]) -> Callable[..., None]:
     @functools.wraps(function)
     def run(*, as_json: bool, debug: bool, **arguments: Any) -> None:
         try:
-            with _saying_the_log():
+            with _saying_the_log(), _guarding(arguments):
                 outcome = function(**arguments)
             document = json.dumps(outcome.data, default=str, allow_nan=False)
         except (Exception, KeyboardInterrupt) as error:

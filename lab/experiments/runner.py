@@ -1,7 +1,6 @@
 """Running an experiment and writing its files."""
 
 import json
-import tempfile
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -11,7 +10,7 @@ from typing import Any
 
 from leaklab.analysis.plots.canvas import save_figure
 from leaklab.capture import Bench, Operation
-from leaklab.traces import InputError, atomic_output, check_output
+from leaklab.traces import InputError, atomic_output, check_output, guarding_inputs, scratch_folder
 
 from ..benches import open_bench
 from ..cost.chart import plot_overhead
@@ -79,6 +78,7 @@ def _save(results: Results, folder: Path, force: bool) -> None:
             partial.write_text(text, encoding="utf-8")
 
 
+@guarding_inputs()
 def run_experiment(
     experiment: Experiment | str | Path,
     out: Path | str | None = None,
@@ -96,8 +96,7 @@ def run_experiment(
         check_output(folder / name, force)
 
     bench = open_bench(experiment.bench)
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".traces-") as scratch:
+    with scratch_folder(folder / "traces") as scratch:
         results = evaluate(experiment, bench, Path(scratch), tasks)
         for kept in Path(scratch).glob("*.h5"):
             with atomic_output(folder / kept.name, force) as partial:

@@ -1,6 +1,5 @@
 """Running one check, and judging it."""
 
-import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -13,7 +12,7 @@ from leaklab.audit.variations import Testable
 from leaklab.capture import BenchError, SimulatorBench, Span, find_plan, run_trial
 from leaklab.culprits import locate_leaks
 from leaklab.firmware import SpecError, ToolchainError
-from leaklab.traces import InputError, TraceSet, open_traces, read_labels
+from leaklab.traces import InputError, TraceSet, open_traces, read_labels, temporary_folder
 
 from ..benches import open_bench
 from ..cluster import tvla_on_cluster
@@ -62,7 +61,7 @@ def _fresh(
             # A window halts the simulator before the reply, so one whole run shows that the firmware works.
             bench.program(subject.image)
             run_trial(bench, subject.trial(plan, Span(check.phase), check.seed, 0))
-        out = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="leaklab-gate-"))) / "traces.h5"
+        out = stack.enter_context(temporary_folder()) / "traces.h5"
         names = {"traces", "plan", "phase", "iterations", "window", "seed", "samples_per_cycle"}
         try:
             traces = record(

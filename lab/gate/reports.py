@@ -9,6 +9,8 @@ from textwrap import shorten
 
 from leaklab import analysis
 from leaklab.traces import InputError, atomic_output, check_output
+from leaklab.traces.errors import writing
+from leaklab.traces.inputs import refuse_input
 
 from .formats import MARK, as_json, as_junit, as_markdown
 from .result import CheckResult, GateResult
@@ -26,22 +28,29 @@ class Reports:
             "markdown": folder / "summary.md",
         }
 
+    def would_replace_others(self) -> bool:
+        return any(path.is_file() and not _is_ours(path) for path in self.paths.values())
+
     def clear(self) -> None:
         """Take an earlier run's files out of the way, and then refuse to replace anyone else's.
 
         Without `force` they are kept, under names that no CI tool picks up.
         """
         places = {*self.paths.values(), self._folder / "junit.xml", *self._folder.glob("plots/*.png")}
+        for path in places:
+            with writing(path):
+                refuse_input(path)
         earlier = next(path for n in count(1) if not (path := self._folder / "earlier" / str(n)).exists())
         for path in sorted(filter(_is_ours, places)):
             if not path.exists():  # it had two names
                 continue
-            if self._force:
-                path.unlink()
-                continue
-            earlier.mkdir(parents=True, exist_ok=True)
-            names = (earlier / f"{path.name}{'.old' * n}" for n in count(1))
-            shutil.move(path, next(name for name in names if not name.exists()))
+            with writing(path):
+                if self._force:
+                    path.unlink()
+                    continue
+                earlier.mkdir(parents=True, exist_ok=True)
+                names = (earlier / f"{path.name}{'.old' * n}" for n in count(1))
+                shutil.move(path, next(name for name in names if not name.exists()))
         if len({path.resolve() for path in self.paths.values()}) < len(self.paths):
             raise InputError(f"{self.paths['junit']} is where another report goes; give --junit another name")
         for path in self.paths.values():

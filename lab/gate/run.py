@@ -10,10 +10,12 @@ from pathlib import Path
 
 from leaklab.capture import BenchError
 from leaklab.firmware import SpecError, ToolchainError
-from leaklab.traces import InputError
+from leaklab.traces import InputError, guarding_inputs, note_input
 
+from ..settings import find_config
 from .checks import run_check
 from .config import load_gate
+from .inputs import named_files
 from .reports import Reports
 from .result import CheckResult, GateResult, mark
 
@@ -30,6 +32,7 @@ _UNFINISHED = "The gate was stopped, or is still running."
 _log = logging.getLogger(__name__)
 
 
+@guarding_inputs()
 def run_gate(
     config: Path | str,
     out: Path | str | None = None,
@@ -47,6 +50,13 @@ def run_gate(
     """
     folder = Path("results", Path(config).stem) if out is None else Path(out)
     reports = Reports(folder, None if junit is None else Path(junit), force)
+    try:
+        for path in named_files(find_config(config, "gates")):
+            note_input(path)
+    except (InputError, OSError):
+        if Path(config).is_file() and reports.would_replace_others():  # which the config may name
+            reports.clear()
+            raise
     reports.clear()
 
     def publish(*checks: CheckResult) -> GateResult:

@@ -4,7 +4,6 @@ import base64
 import io
 import json
 import platform
-import tempfile
 from contextlib import nullcontext
 from importlib import metadata
 from pathlib import Path
@@ -16,7 +15,7 @@ from plotly.offline import get_plotlyjs
 
 from leaklab.capture import Bench, SimulatorBench
 from leaklab.firmware import TOOLCHAINS
-from leaklab.traces import InputError, atomic_output, check_output
+from leaklab.traces import InputError, atomic_output, check_output, guarding_inputs, scratch_folder
 
 from ..benches import open_bench
 from ..experiments.config import Experiment, load_experiment
@@ -27,6 +26,7 @@ from .overview import Moment, overview
 from .protection import plot_protection
 
 
+@guarding_inputs()
 def report(
     experiment: Experiment | str | Path = "report",
     out: Path | str = "report.html",
@@ -45,8 +45,7 @@ def report(
         raise InputError("a report keeps no traces; set keep_traces = false, or use `leaklab run`")
 
     bench = open_bench(experiment.bench)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".traces-") as scratch:
+    with scratch_folder(out.with_suffix(".traces")) as scratch:
         results = evaluate(experiment, bench, Path(scratch), tasks)
     page = _render(results, bench)
     with atomic_output(out, force) as partial:

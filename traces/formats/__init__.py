@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from ..errors import InputError, reading
+from ..inputs import note_input
 from ..traceset import Progress, TraceSet
 from .contents import Contents
 
@@ -51,6 +52,7 @@ WRITERS = {
 
 def read_contents(path: Path, stack: ExitStack) -> Contents:
     """Open a file by its suffix. `stack` gets whatever has to be closed afterwards."""
+    note_input(path)
     with reading(path):
         return import_module(f"{__name__}.{_reader(path)}").read(path, stack)
 

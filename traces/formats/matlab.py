@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ import h5py
 
 from ..errors import InputError, damaged
 from ..limits import MAX_ARRAYS, allowed_expansion
+from ..scratch import temporary_folder
 from ..store.datasets import check_dataset, list_datasets, open_hdf5
 from . import matlab_unpack
 from .arrays import Array, from_arrays, sliceable
@@ -37,7 +37,7 @@ def _version_7_3(path: Path, stack: ExitStack) -> dict[str, Array]:
 
 def _earlier(path: Path, stack: ExitStack) -> dict[str, Array]:
     """SciPy's parser can crash on damage and unpacks any bomb, so it gets a process with capped memory."""
-    folder = Folder(Path(stack.enter_context(tempfile.TemporaryDirectory())), stack)
+    folder = Folder(stack.enter_context(temporary_folder()), stack)
     limits = (allowed_expansion(path.stat().st_size), MAX_ARRAYS)
     child = subprocess.run(
         [sys.executable, "-P", matlab_unpack.__file__, path.absolute(), folder.path, *map(str, limits)],
@@ -50,6 +50,8 @@ def _earlier(path: Path, stack: ExitStack) -> dict[str, Array]:
     if child.returncode:
         raise OSError(f"cannot unpack {path}: {child.stderr.decode(errors='replace').splitlines()[-1]}")
     answer = json.loads(child.stdout)
+    if "errno" in answer:
+        raise OSError(answer["errno"], os.strerror(answer["errno"]))
     if "too_large" in answer:
         raise InputError(
             f"{path} claims far more data than it stores: it is damaged or a decompression bomb. "

@@ -1,5 +1,6 @@
 """A program that writes the numeric arrays of a .mat file to 0.npy, 1.npy and so on. `matlab.py` runs it."""
 
+import errno
 import json
 import math
 import resource
@@ -49,8 +50,11 @@ def unpack(path: str, folder: Path, most_bytes: int, most_arrays: int) -> dict[s
         return {"damage": str(error)[:200] or type(error).__name__}
     if len(arrays) > most_arrays:
         return {"damage": f"it has {len(arrays):,} arrays, and the limit is {most_arrays:,}"}
-    for number, (_, array) in enumerate(arrays):
-        np.save(folder / f"{number}.npy", np.ascontiguousarray(array), allow_pickle=False)
+    try:
+        for number, (_, array) in enumerate(arrays):
+            np.save(folder / f"{number}.npy", np.ascontiguousarray(array), allow_pickle=False)
+    except OSError as error:
+        return {"errno": error.errno or errno.ENOSPC}  # NumPy gives none for a short write
     return {"names": [name for name, _ in arrays]}
 
 

@@ -12,8 +12,7 @@ from ..errors import InputError
 @contextmanager
 def sole_writer(path: Path) -> Iterator[None]:
     """Hold a lock file beside `path`. The lock dies with its process, so a kill never leaves it stuck."""
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
+    path = path.resolve() if path.exists() else path.absolute()  # a link shares the lock of its file
     lock = path.with_name(f".{path.name}.lock")
     while True:
         with lock.open("ab") as stream:

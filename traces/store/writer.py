@@ -13,15 +13,15 @@ import h5py
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..errors import NO_ROOM, InputError, reading
+from ..errors import NO_ROOM, InputError, WriteError, cause_of, reading, writing
 from ..output import check_output
 from ..samples import guarded
+from ..scratch import scratch_folder
 from ..traceset import Source, TraceSet
 from .attributes import PLANNED, differences, encode_attributes
 from .datasets import open_hdf5
 from .journal import append_record, read_store, with_plan, write_all
 from .layout import is_ours, write_hdf5, write_head
-from .lock import sole_writer
 
 
 class TraceWriter:
@@ -40,7 +40,6 @@ class TraceWriter:
             raise InputError(f"the attribute `source` must be one of {', '.join(get_args(Source))}")
         self.path = Path(path)
         self._target = self.path.resolve()
-        self._scratch = self._target.with_name(f".{self._target.name}.part")
         self._force = force
         self._planned = attributes.get(PLANNED)
         self.planned_before: int | None = None  # by the capture that is being resumed
@@ -50,15 +49,15 @@ class TraceWriter:
         empty = replace(TraceSet.from_array(np.empty((0, 0)), attributes["source"]), attributes=attributes)
         with ExitStack() as stack:
             check_output(self.path, force or resume)
-            stack.enter_context(sole_writer(self.path))
-            stack.callback(self._scratch.unlink, missing_ok=True)
-            self._scratch.unlink(missing_ok=True)
+            place = self._target if self.path.is_symlink() else self.path
+            self._scratch = stack.enter_context(scratch_folder(place)).absolute() / self.path.name
             resuming = resume and self.path.exists()
             if resuming:
                 self._resume(empty)
-            self._file = stack.enter_context(
-                self._target.open("r+b", buffering=0) if resuming else self._scratch.open("x+b", buffering=0)
-            )
+            with writing(self.path):
+                self._target.with_name(f".{self._target.name}.part").unlink(missing_ok=True)  # version 0.1's
+                opened, mode = (self._target, "r+b") if resuming else (self._scratch, "x+b")
+                self._file = stack.enter_context(opened.open(mode, buffering=0))
             if not resuming:
                 self._start(empty)
             self._found, self._touched = len(self), False
@@ -178,4 +177,4 @@ class TraceWriter:
             if len(self)
             else "Make room"
         )
-        return OSError(error.errno, f"cannot write {self.path}: {error.strerror or error}. {kept}")
+        return WriteError(error.errno, f"cannot write {self.path}: {cause_of(error)}. {kept}")
