@@ -125,7 +125,7 @@ def _persist(board: Board, trial: Trial, acquisition: Acquisition | None) -> tup
         except _PASSING_FAULTS as fault:
             failures += 1
             if failures > board.retries:
-                fault.add_note(f"The run was tried {failures} time{'s' * (failures > 1)}")
+                fault.add_note(f"The run was tried {failures} time{'s' if failures > 1 else ''}")
                 if isinstance(fault, WrongResultError):
                     fault.add_note("Check the target's supply and clock, and try the same on the simulator")
                 raise

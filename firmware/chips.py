@@ -22,6 +22,8 @@ class Chip:
     flash: range  # byte addresses
     hardware_multiplier: Literal["mul", "mpy", "mpy32"]
     fram: bool = False  # program memory can be written like RAM
+    clock_hz: tuple[float, float] = (0, 8e6)  # the least and the most that the part takes, by its datasheet
+    hal_clock_hz: tuple[float, float] = (0, 8e6)  # the same, as our HAL sets it up
 
 
 CHIPS = {
@@ -36,9 +38,20 @@ CHIPS = {
             range(0x2000, 0x4000),
             range(0x20000),
             "mul",
+            clock_hz=(0, 32e6),
+            hal_clock_hz=(0, 32e6),
         ),
         Chip(
-            "atmega128", "atmega128", "avr", "avre", "atmega128", range(0x100, 0x1100), range(0x20000), "mul"
+            "atmega128",
+            "atmega128",
+            "avr",
+            "avre",
+            "atmega128",
+            range(0x100, 0x1100),
+            range(0x20000),
+            "mul",
+            clock_hz=(0, 16e6),
+            hal_clock_hz=(0, 16e6),
         ),
         # An MSP430's flash is given up to 64 KB, which is as far as the small memory model reaches.
         Chip(
@@ -51,6 +64,8 @@ CHIPS = {
             range(0x4400, 0x10000),
             "mpy32",
             fram=True,
+            clock_hz=(0, 16e6),
+            hal_clock_hz=(4e6, 8e6),  # it sets HFFREQ for this range, and no wait states
         ),
         Chip(
             "msp430f149",
@@ -81,6 +96,8 @@ CHIPS = {
             range(0x1100, 0x3100),
             range(0x3100, 0x10000),
             "mpy",
+            clock_hz=(0, 16e6),
+            hal_clock_hz=(0, 16e6),
         ),
         Chip(
             "msp430f5529",
@@ -91,6 +108,7 @@ CHIPS = {
             range(0x2400, 0x4400),
             range(0x4400, 0x10000),
             "mpy32",
+            clock_hz=(0, 25e6),  # above 8 MHz with a higher core voltage, which our HAL does not set
         ),
     )
 }

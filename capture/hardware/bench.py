@@ -25,7 +25,7 @@ from . import vendor
 from .connection import Connection
 from .coverage import Planner
 from .programmers import choose_programmer, write_image
-from .scopes import Shot
+from .scopes import Scope, Shot
 from .settings import ChipWhispererSettings
 from .stepping import can_step, step_towards
 
@@ -65,6 +65,9 @@ class ChipWhispererBench(Board):
         self._cycles: int | None = None
         self._counter = 0
         self._longest_run: float | None = None  # seconds, with this image
+        self._sent_at = 0.0
+        self._wired = False  # a run has been answered and has triggered the scope
+        self._clipped = self._sampled = False  # in the last run; in this capture, without a fault
         self._timing_only: Acquisition | None = None
         self._twin = None if self._connection.scope.model.has_fpga else SimulatorBench()
         if self._twin:
@@ -109,15 +112,18 @@ class ChipWhispererBench(Board):
             self._longest_run = None
         self._image = None
         connection = self._reconnect()
-        if connection.on_chip != image.digest:
+        with self._connected():
+            upset = self._users_scope is not None and connection.take()  # they may have used it meanwhile
+        connection.scope.clocks.require_fit(image)
+        if new := connection.on_chip != image.digest:
             programmer = choose_programmer(image.chip, connection.scope.model, self._settings)
             connection.on_chip = None
             if programmer != "none":
                 write_image(image, programmer, connection.scope.device, self._settings)
+        if new or upset:
             with self._connected():
                 self._restart(image)
-            connection.on_chip = image.digest
-        self._image = image
+        connection.on_chip, self._image = image.digest, image
 
     def fork(self) -> Self:
         return self
@@ -127,6 +133,7 @@ class ChipWhispererBench(Board):
             if not self._capture:
                 self._note_pulse()
             connection.link.write(data)
+        self._sent_at = time.monotonic()
         if self._twin and self._image:
             self._twin.write(data)
             self._twin.read()
@@ -138,7 +145,7 @@ class ChipWhispererBench(Board):
         settings, capture = self._settings, self._capture
         with self._connected() as connection:
             if capture is None:
-                seconds, deadline = settings.reply_timeout, time.monotonic() + settings.run_timeout
+                seconds, deadline = settings.reply_timeout, self._sent_at + settings.run_timeout
                 data = connection.link.read(
                     seconds, lambda: connection.scope.triggered and time.monotonic() < deadline
                 )
@@ -181,12 +188,13 @@ class ChipWhispererBench(Board):
         with self._connected() as connection:
             scope = connection.scope
             codes, pulse = scope.read(capture.shot)
-            self._capture, self._counter = None, scope.counter()
+            self._capture, self._counter, self._wired = None, scope.counter(), True
         self._cycles = self.trigger_cycles() if pulse is None else round(pulse / scope.clocks.multiple)
         acquisition = capture.acquisition
         codes = codes[: samples_in(acquisition.window, self._cycles, acquisition.samples_per_cycle)]
         if len(codes) and acquisition is not self._timing_only:
-            self._check_signal(codes, scope.adc_bits)
+            self._check_signal(codes, scope)
+            self._sampled = True
             yield codes
 
     def trigger_cycles(self) -> int:
@@ -202,10 +210,9 @@ class ChipWhispererBench(Board):
         return None
 
     def cover(self, campaign: Campaign, cycles_of: Callable[[Campaign], int]) -> tuple[Campaign, int]:
+        self._sampled = False
         campaign, cycles = self._planner.cover(campaign, cycles_of)
-        self._tune(
-            campaign.samples_per_cycle or 1
-        )  # so that `settings` gives the clock that the traces will have
+        self._tune(campaign.samples_per_cycle or 1)  # so that `settings` gives the traces' clock
         return campaign, cycles
 
     def aim(self, trial: Trial, acquisition: Acquisition | None) -> Aim:
@@ -225,7 +232,14 @@ class ChipWhispererBench(Board):
 
     def recover(self, reprogram: bool) -> None:
         with self._connected() as connection:
-            connection.scope.clocks.relock()
+            scope = connection.scope
+            scope.clocks.relock()
+            if not self._wired and connection.loan.take_usual_pins():
+                _log.warning("no run has worked with the scope's pins as they were; trying the usual pins")
+            # Traces that are taken at different phases cannot be compared, so it stays once there is one.
+            if self._clipped and not self._sampled and not scope.model.has_fpga:
+                scope.clocks.shift_phase()
+        self._clipped = False
         if self._image and reprogram:
             connection.on_chip = None
             self.program(self._image)
@@ -237,6 +251,7 @@ class ChipWhispererBench(Board):
     def _reconnect(self) -> Connection:
         if not self._connection.is_open:
             self._connection, self._capture = Connection(self._settings, self._users_scope), None
+            self._wired = False
             if self._image:
                 self.program(self._image)
         return self._connection
@@ -265,6 +280,7 @@ class ChipWhispererBench(Board):
 
     def _restart(self, image: Image) -> None:
         scope = self._connection.scope
+        scope.clocks.require_fit(image)  # a Husky moves the target's clock a little with the ADC's
         pin = "pdic" if image.chip.core == "avrxm" else "nrst"  # an XMEGA's reset doubles as its PDI clock
         setattr(scope.device.io, pin, "low")
         time.sleep(_RESET_SECONDS)
@@ -289,12 +305,13 @@ class ChipWhispererBench(Board):
             self._cycles = round((counter - self._counter) / scope.clocks.multiple)
         self._counter = counter
 
-    def _check_signal(self, codes: NDArray[np.int16], adc_bits: int) -> None:
-        clipped = np.count_nonzero((codes <= 0) | (codes >= (1 << adc_bits) - 1))
-        if clipped > self._settings.clipping * len(codes):
+    def _check_signal(self, codes: NDArray[np.int16], scope: Scope) -> None:
+        clipped = int(np.count_nonzero((codes <= 0) | (codes >= (1 << scope.adc_bits) - 1)))
+        self._clipped = clipped > self._settings.clipping * len(codes)
+        if self._clipped:
             raise BadTraceError(
-                f"the ADC clipped in {clipped:,} of {len(codes):,} samples; lower the gain (gain_db), "
+                f"the ADC clipped in {clipped:,} of {len(codes):,} samples; {scope.against_clipping}, "
                 "or allow a share of them with `clipping` in the bench config"
             )
         if len(codes) >= 1000 and codes.min() == codes.max():
-            raise BadTraceError("every sample has the same value; check the SMA cable and the gain")
+            raise BadTraceError("every sample has the same value; check the cable to the scope's input")

@@ -1,6 +1,8 @@
 """Taking hold of a scope, alone, and giving it back."""
 
+import logging
 import weakref
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -10,26 +12,34 @@ from leaklab.firmware import CLOCK_HZ
 from leaklab.firmware.cache import cache_folder
 from leaklab.traces import InputError
 
-from ..errors import BenchError
+from ..errors import BenchError, DisconnectedError
 from . import vendor
 from .clocks import Clocks
 from .link import SerialLink
+from .loan import Loan
 from .models import MODELS, Model
-from .scopes import FpgaScope, NanoScope
+from .scopes import FpgaScope, NanoScope, disarm
 from .settings import ChipWhispererSettings
 
 _HELD: "weakref.WeakValueDictionary[str, Connection]" = weakref.WeakValueDictionary()
 
 
+_USERS_OWN = ("gain_db", "clock_hz", "adc_bits")
+
+_log = logging.getLogger(__name__)
+
+
 class Connection:
     """A scope and its serial port, until `close`, until nothing refers to it, or until Python exits.
 
-    A `device` that the user has set up keeps its gain, clocks and pins, stays connected afterwards, and gets
-    its capture settings back.
+    A `device` that the user has set up keeps its gain and clocks, stays connected afterwards, and gets its
+    other settings back.
     """
 
     def __init__(self, settings: ChipWhispererSettings, device: Any = None) -> None:
-        ours = device is None
+        ours, self._baud = device is None, settings.baud
+        if not ours:
+            _check_users(device, settings)
         with ExitStack() as stack, vendor.over_usb():
             self.serial_number = _find(settings) if ours else str(device.sn)
             if earlier := _HELD.get(self.serial_number):
@@ -37,22 +47,41 @@ class Connection:
             stack.enter_context(_lock(self.serial_number))
             if ours:
                 device = _connect(self.serial_number)
-                stack.callback(_disconnect, device)
+                stack.callback(_if_plugged_in, device.dis)
+            disarm(device)
             model = _identify(device)
             with vendor.complaints():  # of clocks that stumble as they change; what matters is read back
                 if ours:
                     _set_up(device, model, settings)
                 clocks = Clocks(device, model, settings.clock_hz if ours else None)
-            stack.callback(_restore, device.adc, _take_over(device.adc, model))
             self.scope = (FpgaScope if model.has_fpga else NanoScope)(device, model, clocks)
-            self.link = SerialLink(device, round(settings.baud * clocks.hz / CLOCK_HZ))
+            self.loan, self.link = Loan(device, model), SerialLink(device)
+            for step in (clocks.slow_down, self.link.give_back, self.loan.give_back, self.scope.abandon):
+                stack.callback(_if_plugged_in, step)
+            self.take()
             self.close: weakref.finalize = weakref.finalize(self, stack.pop_all().close)
         self.on_chip: str | None = None  # the digest of the image that was programmed through it
         _HELD[self.serial_number] = self
 
+    def take(self) -> bool:
+        """Set all that a capture relies on, and say whether the target may have been upset by that."""
+        clocks = self.scope.clocks
+        self.scope.abandon()
+        with vendor.complaints():
+            changed = [clocks.read(), self.loan.take()]
+        self.link.set_baud(round(self._baud * clocks.hz / CLOCK_HZ))
+        return any(changed)
+
     @property
     def is_open(self) -> bool:
         return self.close.alive
+
+
+def _check_users(device: Any, settings: ChipWhispererSettings) -> None:
+    if not device._is_connected:
+        raise DisconnectedError("the scope is not connected; plug it in, and call its con()")
+    if ignored := [name for name in _USERS_OWN if name in settings.model_fields_set]:
+        _log.warning("a scope that you have set up keeps its own %s; set that on it", " and ".join(ignored))
 
 
 def _find(settings: ChipWhispererSettings) -> str:
@@ -69,7 +98,7 @@ def _find(settings: ChipWhispererSettings) -> str:
     if len(wanted) > 1:
         raise InputError(f"several scopes are plugged in; set serial_number to one of {', '.join(found)}")
     if not wanted:
-        name = "ChipWhisperer" + f" {settings.scope.title()}" * (settings.scope != "auto")
+        name = "ChipWhisperer" if settings.scope == "auto" else f"ChipWhisperer {settings.scope.title()}"
         if found:
             raise BenchError(f"no {name} has the serial_number {settings.serial_number}: {', '.join(found)}")
         raise BenchError(f"no {name} is plugged in; check its USB cable, or use --bench simulator")
@@ -101,9 +130,9 @@ def _connect(serial_number: str) -> Any:
         ) from error
 
 
-def _disconnect(device: Any) -> None:
-    with suppress(Exception):  # it may be unplugged
-        device.dis()
+def _if_plugged_in(step: Callable[[], object]) -> None:
+    with suppress(Exception), vendor.complaints():
+        step()
 
 
 def _identify(device: Any) -> Model:
@@ -116,6 +145,10 @@ def _identify(device: Any) -> Model:
 def _set_up(device: Any, model: Model, settings: ChipWhispererSettings) -> None:
     if settings.adc_bits not in (None, *model.adc_bits):
         raise InputError(f"the {model.name} has no {settings.adc_bits}-bit mode; leave out adc_bits")
+    if not model.has_fpga and "gain_db" in settings.model_fields_set:
+        raise InputError(f"the {model.name}'s gain is fixed; leave out gain_db")
+    if model.family == "husky":
+        device.reset_fpga()  # the reset that connecting gives fails if the last program left a fast clock
     with vendor.quietly():
         device.default_setup()
     if model.has_fpga:
@@ -125,24 +158,3 @@ def _set_up(device: Any, model: Model, settings: ChipWhispererSettings) -> None:
             raise InputError(f"gain_db does not suit the {model.name}: {error}") from None
     if model.family == "husky":
         device.adc.bits_per_sample = settings.adc_bits or model.adc_bits[0]
-
-
-def _take_over(adc: Any, model: Model) -> dict[str, Any]:
-    """Set one plain capture for each rising edge. Returns the old values, in an order that can be set."""
-    if not model.has_fpga:
-        return {"samples": adc.samples}
-    names = ["stream_mode"] * bool(model.stream_bits) + ["samples", "offset", "timeout", "basic_mode"]
-    saved = {name: getattr(adc, name) for name in [*names, "decimate"]}
-    adc.basic_mode = "rising_edge"
-    extra = ("segments", 1) if model.family == "husky" else ("fifo_fill_mode", "normal")
-    for name, plain in (("presamples", 0), extra):
-        if (value := getattr(adc, name)) != plain:
-            saved[name] = value
-            setattr(adc, name, plain)
-    return saved
-
-
-def _restore(adc: Any, saved: dict[str, Any]) -> None:
-    with suppress(Exception):  # it may be unplugged
-        for name, value in saved.items():
-            setattr(adc, name, value)

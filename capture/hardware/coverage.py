@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import count
 
 from leaklab.traces import InputError, Window
 
@@ -58,8 +57,7 @@ class Planner:
             if wish == "iterations" or (wish == "auto" and not model.has_fpga):
                 campaign, cycles = _from_the_loop(campaign, cycles, held, cycles_of)
             else:
-                rate = self._whole_rate(cycles, is_randomised(campaign.trial(0)))
-                campaign = replace(campaign, samples_per_cycle=rate)
+                campaign = self._whole_phase(campaign, cycles)
         return replace(campaign, coverage=self._describe(campaign, cycles)), cycles
 
     def _out_of_reach(self, rate: float) -> InputError:
@@ -74,15 +72,26 @@ class Planner:
         bits = rate * scope.clocks.hz * scope.adc_bits
         return self.settings.coverage in ("auto", "stream") and bits <= scope.model.stream_bits
 
-    def _whole_rate(self, cycles: int, randomised: bool) -> float:
-        """Every cycle if a stream or a few tiles can give that, else as many as one run holds."""
+    def _whole_phase(self, campaign: Campaign, cycles: int) -> Campaign:
+        """Every cycle if a stream or a few tiles can give that, else as many as one run holds.
+
+        If one run falls short even at the largest step, it takes tiles, or else only the phase's start.
+        """
         wish, held = self.settings.coverage, self.in_one_run(0, 1)
+        randomised = is_randomised(campaign.trial(0))
         few = wish == "auto" and not randomised and cycles <= held * self.settings.most_tiles
         if wish == "tile" or cycles <= held or (few and not self._streams(1)):
-            return 1.0
+            return campaign
         # A prime step cannot lock on to a loop and show the same few of its cycles over and over.
-        primes = (n for n in count(2) if all(n % factor for factor in range(2, math.isqrt(n) + 1)))
-        return next(1 / step for step in primes if cycles * _HEADROOM <= step * self.in_one_run(0, 1 / step))
+        for step in filter(_is_prime, range(2, self.scope.clocks.most_cycles_a_sample + 1)):
+            campaign, held = replace(campaign, samples_per_cycle=1 / step), self.in_one_run(0, 1 / step)
+            if cycles * _HEADROOM <= step * held:
+                return campaign
+        samples = samples_in(Window(), cycles, 1 / step)
+        if randomised:  # a later run may be longer, and no tile can make up for that
+            return replace(campaign, window=Window(0, min(samples, held)))
+        most = held * self.settings.most_tiles
+        return replace(campaign, window=Window(0, most)) if samples > most else campaign
 
     def _describe(self, campaign: Campaign, cycles: int) -> dict[str, object]:
         window, rate = campaign.window, campaign.samples_per_cycle or 1
@@ -100,21 +109,26 @@ class Planner:
             "streaming": samples > self.buffered(window.start, rate) and self._streams(rate),
             "tiling": samples > held,
         }
-        span = campaign.span
-        end = "" if window.stop is None else round(window.stop / rate)
-        part = [
-            *[f"one cycle in {1 / rate:g} of"] * (rate < 1),
-            *[f"cycles {round(window.start / rate)}:{end} of"] * (window != Window()),
-            *[f"iterations {span.iterations} of"] * (span.iterations is not None),
-            f"phase {span.phase}",
-        ]
+        whole = campaign.span.iterations is None and samples == samples_in(Window(), cycles, rate)
         return {
             "method": ", ".join(name for name, used in methods.items() if used) or "buffer",
-            "part": " ".join(part),
-            "every_cycle": rate >= 1
-            and span.iterations is None
-            and samples == samples_in(Window(), cycles, rate),
+            "part": _part(campaign.span, window, rate),
+            "every_cycle": rate >= 1 and whole,
         }
+
+
+def _is_prime(number: int) -> bool:
+    return all(number % factor for factor in range(2, math.isqrt(number) + 1))
+
+
+def _part(span: Span, window: Window, rate: float) -> str:
+    part = f"phase {span.phase}"
+    if span.iterations is not None:
+        part = f"iterations {span.iterations} of {part}"
+    if window != Window():
+        end = "" if window.stop is None else round(window.stop / rate)
+        part = f"cycles {round(window.start / rate)}:{end} of {part}"
+    return f"one cycle in {1 / rate:g} of {part}" if rate < 1 else part
 
 
 def _from_the_loop(

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from leaklab.traces.wrapped_step import MOST_STEP
+
 
 @dataclass(frozen=True)
 class Model:
@@ -14,6 +16,11 @@ class Model:
     stream_bits: float  # a second, on the safe side of the vendor's figures; zero if it cannot stream
     multiples: tuple[int, ...]  # of the target's clock at which its ADC can run
     has_fpga: bool = True  # which brings gain, an offset, decimation, a trigger count and PDI
+
+    @property
+    def most_step(self) -> int:
+        """ADC clocks from one kept sample to the next. Without an FPGA, the host drops the others."""
+        return MOST_STEP if self.has_fpga else self.buffer
 
 
 _ANY = tuple(range(1, 65))

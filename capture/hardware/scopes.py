@@ -19,6 +19,11 @@ _COUNTER = 1 << 32
 _FEWEST_SAMPLES = 96  # very short captures are unreliable, so more are taken and cut
 _READ_SECONDS = 1.0  # for a capture that has ended to reach the host
 _STREAM_LEAD_SECONDS = 0.05  # for the package's thread to be reading before samples flow
+_GIVE_UP_SECONDS = 0.05  # for a stream that nobody wants
+_UNREPORTED_SAMPLES = 45  # by which the package understates the buffer of a Lite or Pro
+_BLOCK_SAMPLES = 3072  # a Pro streams whole blocks of 4,096 bytes
+_SPARE_SAMPLES = 12  # the package makes too little room for a Pro's stream at some lengths, by a word or two
+_ARMED, _WAITING = 0x08, 0x01  # bits of the FPGA's settings and of its status
 
 _NO_TRIGGER = (
     "the scope saw no trigger; check that GPIO4 reaches it, and that any --iterations lie inside the loop"
@@ -36,16 +41,51 @@ class Shot(NamedTuple):
     streamed: bool = False
 
 
+def disarm(device: Any) -> None:
+    """End any capture. Arming a scope that is still armed does nothing, and leaves the old samples in it."""
+    if not hasattr(device, "sc"):  # a Nano starts afresh whenever it is armed
+        return
+    adc, fpga = device.adc, device.sc
+    if adc.stream_mode and fpga.serial.streamModeCaptureStream and fpga.settings(use_cached=True) & _ARMED:
+        timeout, adc.timeout = adc.timeout, _GIVE_UP_SECONDS
+        _capture(device)  # nothing else ends the package's thread
+        adc.timeout = timeout
+    fpga.arm(False)
+    if (
+        fpga.getStatus() & _WAITING
+    ):  # until a trigger ends that, a Lite or Pro will not clear its buffer again
+        fpga.triggerNow()
+
+
+def _capture(device: Any) -> list[str]:
+    """What went wrong. After a time-out the package forces a trigger, and the samples look plausible."""
+    with vendor.complaints() as complaints:
+        try:
+            failed = device.capture(poll_done=True)
+        except (TypeError, ValueError, IndexError) as error:  # from unpacking a damaged transfer
+            failed = True
+            complaints.append(vendor.describe(error))
+    return complaints[:1] or (["it timed out"] if failed else [])
+
+
 class Scope(ABC):
     buffer: int
-    adc_bits: int
 
     def __init__(self, device: Any, model: Model, clocks: Clocks) -> None:
         self.device, self.model, self.clocks = device, model, clocks
 
     @property
+    def adc_bits(self) -> int:
+        return self.model.adc_bits[0]
+
+    @property
     def gain_db(self) -> float | None:
         return None
+
+    @property
+    @abstractmethod
+    def against_clipping(self) -> str:
+        """What the user can do."""
 
     @property
     def triggered(self) -> bool:
@@ -67,9 +107,9 @@ class Scope(ABC):
     def read(self, shot: Shot) -> tuple[NDArray[np.int16], int | None]:
         """Once the run is over: the samples, and for how many ADC clocks the trigger was high."""
 
-    @abstractmethod
     def abandon(self) -> None:
         """End a capture whose samples nobody wants."""
+        disarm(self.device)
 
     def _codes(self, count: int) -> NDArray[np.int16]:
         codes = self.device.get_last_trace(as_int=True)
@@ -83,7 +123,11 @@ class NanoScope(Scope):
 
     def __init__(self, device: Any, model: Model, clocks: Clocks) -> None:
         super().__init__(device, model, clocks)
-        self.buffer, self.adc_bits = model.buffer, model.adc_bits[0]
+        self.buffer = model.buffer
+
+    @property
+    def against_clipping(self) -> str:
+        return "that depends on the phase between a Nano's clocks, so plug it in again for another"
 
     def holds(self, start: int, step: int) -> int:
         return max(0, -(-self.buffer // step) - start)
@@ -98,9 +142,6 @@ class NanoScope(Scope):
                 raise NoTriggerError(_NO_TRIGGER)
         return self._codes(self._length(shot))[shot.offset :: shot.step][: shot.samples], None
 
-    def abandon(self) -> None:
-        """Arming it again starts afresh."""
-
     @staticmethod
     def _length(shot: Shot) -> int:
         return max(shot.offset + (shot.samples - 1) * shot.step + 1, _FEWEST_SAMPLES)
@@ -113,10 +154,18 @@ class FpgaScope(Scope):
         super().__init__(device, model, clocks)
         self._husky = model.family == "husky"
         self.buffer = min(model.buffer, device.adc.oa.hwMaxSamples)
-        self.adc_bits = device.adc.bits_per_sample if self._husky else model.adc_bits[0]
         self._counted = 0  # before the run
-        self._armed, self._armed_at = False, 0.0
+        self._armed_at = 0.0
         self._warned = False
+        self._always_overflows: bool | None = None  # a Pro, after a stream
+
+    @property
+    def adc_bits(self) -> int:
+        return int(self.device.adc.bits_per_sample) if self._husky else super().adc_bits
+
+    @property
+    def against_clipping(self) -> str:
+        return f"lower the gain ({self._gain_setting})"
 
     @property
     def gain_db(self) -> float:
@@ -138,17 +187,19 @@ class FpgaScope(Scope):
         adc = self.device.adc
         if self.triggered:
             raise BadTraceError("the trigger is high before the run starts; check what drives GPIO4")
+        if shot.streamed and not self._husky and self._always_overflows is None:
+            self._always_overflows = self._overflows_after_a_stream()
         if adc.stream_mode:
             adc.stream_mode = False
         if shot.streamed:
             self._zero_counter()
-        adc.decimate, adc.offset, adc.samples = shot.step, shot.offset, max(shot.samples, _FEWEST_SAMPLES)
+        adc.decimate, adc.offset, adc.samples = shot.step, shot.offset, self._asked(shot)
         if self._husky:
             adc.errors = 0
         if shot.streamed:
             adc.stream_mode = True
-            adc.timeout = seconds + self._seconds(shot.offset + shot.samples * shot.step)  # fixed by `arm`
-        self._armed, self._armed_at = True, time.monotonic()
+            adc.timeout = seconds + self._seconds(self._lasts(shot))  # fixed by `arm`
+        self._armed_at = time.monotonic()
         self.device.arm()
         # Arming should zero the count, but on a Lite or a Pro it sometimes goes on from the run before.
         self._counted = 0 if shot.streamed else self.counter()
@@ -156,21 +207,17 @@ class FpgaScope(Scope):
             time.sleep(_STREAM_LEAD_SECONDS)
 
     def read(self, shot: Shot) -> tuple[NDArray[np.int16], int]:
-        adc, count = self.device.adc, max(shot.samples, _FEWEST_SAMPLES)
         elapsed = time.monotonic() - self._armed_at
-        rest = shot.offset + count * shot.step
         if shot.streamed:
-            adc.timeout = _READ_SECONDS + self._seconds(rest)
+            self.device.adc.timeout = _READ_SECONDS + self._seconds(self._lasts(shot))
         else:
-            # The package would read the buffer too soon: its own wait makes no allowance for decimation.
-            time.sleep(1.01 * self._seconds(max(0, rest - self._pulse())))
-            adc.timeout = _READ_SECONDS
-        faults = self._capture()
+            self._await_buffer(shot)
+        faults = _capture(self.device)
         pulse = self._pulse()
         if not pulse:
             raise NoTriggerError(_NO_TRIGGER)
-        if faults := self._flags(shot) + faults:
-            advice = '; try another USB port, or coverage = "tile" or "decimate"' * shot.streamed
+        if faults := self._flags(shot, failed=bool(faults)) + faults:
+            advice = '; try another USB port, or coverage = "tile" or "decimate"' if shot.streamed else ""
             raise BadTraceError(f"the scope's capture failed ({'; '.join(faults)}){advice}")
         if self.triggered:
             raise BadTraceError("the trigger is still high after the target's answer; check GPIO4")
@@ -180,35 +227,64 @@ class FpgaScope(Scope):
             raise BenchError("the run is too long for the scope's trigger count; lower its ADC clock")
         if self._seconds(pulse) > 1.05 * elapsed + 0.01:
             raise BadTraceError("the scope's trigger count is stale: it is longer than the run took")
-        return self._codes(count)[: shot.samples], pulse
+        return self._codes(self._asked(shot))[: shot.samples], pulse
 
-    def abandon(self) -> None:
-        """Only a capture disarms the scope, and ends the thread that a stream has started."""
-        if self._armed:
-            self.device.adc.timeout = 0.05
-            self._capture()
+    @property
+    def _gain_setting(self) -> str:
+        return "gain_db" if self.clocks.ours else "scope.gain.db"
 
-    def _capture(self) -> list[str]:
-        """What went wrong. After a time-out the package forces a trigger, and the samples look plausible."""
-        with vendor.complaints() as complaints:
-            try:
-                failed = self.device.capture(poll_done=self._husky)
-            except (TypeError, ValueError, IndexError) as error:  # from unpacking a damaged transfer
-                failed = True
-                complaints.append(vendor.describe(error))
-        self._armed = False
-        return complaints[:1] or ["it timed out"] * bool(failed)
+    def _asked(self, shot: Shot) -> int:
+        spare = _SPARE_SAMPLES if shot.streamed and not self._husky else 0
+        return max(shot.samples, _FEWEST_SAMPLES) + spare
 
-    def _flags(self, shot: Shot) -> list[str]:
+    def _lasts(self, shot: Shot) -> int:
+        """ADC clocks from the trigger until the samples can be had."""
+        if self._husky:
+            samples = self._asked(shot)
+        elif shot.streamed:
+            samples = self._asked(shot) + _BLOCK_SAMPLES
+        else:  # a Lite or Pro fills its whole buffer, however few samples are asked for
+            samples = self.device.adc.oa.hwMaxSamples + _UNREPORTED_SAMPLES
+        return shot.offset + samples * shot.step
+
+    def _await_buffer(self, shot: Shot) -> None:
+        """The package's own wait makes no allowance for decimation, and has no end if the ADC clock stops."""
+        if pulse := self._pulse():
+            time.sleep(1.01 * self._seconds(max(0, self._lasts(shot) - pulse)))
+        if self.device.sc.getStatus() & _WAITING:
+            raise NoTriggerError(_NO_TRIGGER)
+        self.device.adc.timeout = _READ_SECONDS
+
+    def _flags(self, shot: Shot, failed: bool) -> list[str]:
         adc = self.device.adc
         if not self._husky:
-            return ["the stream overflowed"] * bool(shot.streamed and adc.fifoOverflow())
+            telling = shot.streamed and (failed or not self._always_overflows)
+            return ["the stream overflowed"] if telling and adc.fifoOverflow() else []
         flags = [flag for flag in map(str.strip, (adc.errors or "").split(",")) if flag]
         if "gain too low error" in flags and shot.samples > 1 and not self._warned:
-            _log.warning("the signal uses little of the ADC's range; check the SMA cable, or raise gain_db")
+            _log.warning(
+                "the signal uses little of the ADC's range; check the SMA cable, or raise %s",
+                self._gain_setting,
+            )
             self._warned = True
         # The clipping flag also covers samples past the trigger's end; the bench checks those that it keeps.
         return [flag for flag in flags if flag not in ("gain too low error", "ADC clipped")]
+
+    def _overflows_after_a_stream(self) -> bool:
+        """Try a stream that is too short to overflow while it is read.
+
+        A Pro's FPGA samples until it is disarmed, so its flag also rises once the host has all it wants,
+        and only a short transfer shows an overflow. But its controller is not published, and may read on.
+        """
+        adc = self.device.adc
+        adc.decimate, adc.offset, adc.samples = 1, 0, _FEWEST_SAMPLES
+        adc.stream_mode, adc.timeout = True, _READ_SECONDS
+        self.device.arm()
+        time.sleep(_STREAM_LEAD_SECONDS)
+        self.device.sc.triggerNow()
+        time.sleep(self._seconds(2 * self.buffer))
+        _capture(self.device)
+        return bool(adc.fifoOverflow())
 
     def _zero_counter(self) -> None:
         """The count cannot be read once a stream is armed, so it must be known to start from zero."""
@@ -216,7 +292,7 @@ class FpgaScope(Scope):
             if not self.counter():
                 return
             self.device.sc.arm(True)
-            self.device.sc.arm(False)
+            self.abandon()
         raise BadTraceError("the scope's trigger count is stale and will not clear; plug the scope in again")
 
     def _pulse(self) -> int:

@@ -19,7 +19,7 @@ class ChipWhispererSettings(BaseModel):
     scope: Literal["auto", "lite", "pro", "husky", "nano"] = "auto"
     serial_number: str | None = None
 
-    # A scope that the user has set up keeps its own values of these three.
+    # A scope that the user has set up keeps its own values of these three. A Nano has no gain.
     gain_db: float = Field(25.0, ge=-15, le=65)
     clock_hz: float = Field(CLOCK_HZ, ge=3.2e6, le=32e6)
     adc_bits: Literal[8, 10, 12] | None = None

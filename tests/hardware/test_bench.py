@@ -3,6 +3,7 @@
 import gc
 import os
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,8 @@ from leaklab import InputError, execute, open_bench, prepare, record
 from leaklab.capture import Acquisition, BenchError, Device, Span, trace_of
 from leaklab.capture.hardware import connection
 from leaklab.capture.simpleserial import LinkError
+from leaklab.firmware import CHIPS, Image
+from leaklab.traces import Window
 from tests.hardware.benches import bench_on, is_true, trial_of, truth
 
 
@@ -56,6 +59,8 @@ def test_two_devices(bus):
         ("lite", {"gain_db": 60}, "gain_db does not suit"),
         ("lite", {"adc_bits": 12}, "no 12-bit mode"),
         ("husky", {"clock_hz": 4e6}, "cannot make 4,000,000 Hz"),
+        ("nano", {"clock_hz": 30e6}, "cannot make 30,000,000 Hz"),
+        ("nano", {"gain_db": 25}, "gain is fixed; leave out gain_db"),
         ("nano", {"clock_hz": 10e6}, "cannot make 10,000,000 Hz"),
     ],
 )
@@ -66,31 +71,40 @@ def test_settings_that_a_scope_cannot_take(bus, model, changes, message):
     open_bench("chipwhisperer").close()
 
 
-@pytest.mark.parametrize("model", ["lite", "pro", "husky"])
-def test_a_scope_that_the_user_has_set_up(bus, vendor, short, tmp_path, model):
-    standin = bus.plug(model, short.image)
-    scope = vendor.scope()
-    scope.default_setup(verbose=False)
-    scope.gain.db, scope.clock.clkgen_freq, scope.adc.samples, scope.adc.presamples = 20, 10e6, 1234, 100
-
-    def state():
-        adc = scope.adc
-        return scope.gain.db, standin.target_hz, standin.multiple, adc.samples, adc.presamples, adc.decimate
-
-    before = state()
-    with record(short, tmp_path / "t.h5", bench=scope) as traces:
-        assert is_true(traces, short, part=slice(None, None, 4), multiple=4)
-        assert traces.attributes["sample_rate"] == pytest.approx(10e6, rel=0.01)
-    assert state() == before
+@pytest.mark.parametrize("model", ["lite", "husky", "nano"])
+def test_old_firmware_that_keeps_printing(bus, short, model):
+    bus.plug(model, short.image).target.chatter, bus.clock.limit = b"hello\n", 30
+    bench = open_bench("chipwhisperer", retries=0, reply_timeout=0.1, programmer="none")
+    with pytest.raises(LinkError, match="keeps sending"):
+        execute(short, bench)
+    if model != "nano":
+        assert execute(short, "chipwhisperer").output == execute(short).output
 
 
-def test_a_nano_that_the_user_has_set_up(bus, vendor, short):
+def test_a_husky_is_not_left_at_a_fast_clock(bus, short):
+    scope, bench = bench_on(bus, "husky", short)
+    trace_of(bench, trial_of(short), Acquisition(Window(0, 100), 27))
+    assert scope.adc_hz > 190e6
+    bench.close()
+    assert scope.adc_hz < 30e6
+
+
+def test_a_husky_that_another_program_left_at_a_fast_clock(bus, vendor, short, tmp_path):
+    bus.plug("husky", short.image)
+    with vendor.scope() as scope:
+        scope.default_setup(verbose=False)
+        scope.clock.adc_mul = 27
+    with record(short, tmp_path / "t.h5", bench="chipwhisperer") as traces:
+        assert is_true(traces, short)
+
+
+def test_a_nano_that_another_program_left_glitching_on_another_clock(bus, vendor, short, tmp_path):
     bus.plug("nano").target.image = short.image
-    scope = vendor.scope()
-    with pytest.raises(InputError, match="default_setup"):
-        open_bench(scope)
-    scope.default_setup()
-    assert execute(short, open_bench(scope, programmer="none")).output == execute(short).output
+    with vendor.scope() as scope:
+        scope.adc.clk_src, scope.glitch.repeat, scope.io.nrst = "ext", 3, "low"
+    bench = open_bench("chipwhisperer-nano", retries=0)
+    with record(short, tmp_path / "t.h5", window=":500", bench=bench) as traces:
+        assert is_true(traces, short, part=slice(500))
 
 
 def test_usb_is_released(bus, vendor, monkeypatch):
@@ -175,6 +189,33 @@ def test_commands_sent_by_hand(bus, short):
 @pytest.fixture(scope="module")
 def msp430(vendor):
     return prepare(bits=128, op="public", target="cw308-msp430")
+
+
+@pytest.mark.parametrize(
+    ("model", "hz", "ours", "theirs"),
+    [
+        ("lite", 3.5e6, False, True),
+        ("lite", 4e6, True, True),
+        ("husky", 8e6, True, True),
+        ("nano", 15e6, False, True),
+        ("lite", 16e6, False, True),
+        ("husky", 32e6, False, False),
+    ],
+)
+def test_the_clock_of_an_fr5969(bus, msp430, model, hz, ours, theirs):
+    """Our image sets no wait states, and the range 4 to 8 MHz. A user's may go up to the chip's 16 MHz."""
+    bus.plug(model)
+    for image, suits in ((msp430.image, ours), (Image(msp430.image.chip, msp430.image.elf), theirs)):
+        bench = open_bench("chipwhisperer", clock_hz=hz, programmer="none")
+        with nullcontext() if suits else pytest.raises(InputError, match=r"msp430fr5969.* MHz.*clock_hz"):
+            bench.program(image)
+
+
+@pytest.mark.parametrize("target", CHIPS)
+def test_every_chip_takes_the_default_clock_and_only_an_xmega_32_mhz(target):
+    chip = CHIPS[target]
+    assert all(least <= 7_372_800 <= 7_500_000 <= most for least, most in (chip.clock_hz, chip.hal_clock_hz))
+    assert (chip.clock_hz[1] == 32e6) == (chip.core == "avrxm")
 
 
 @pytest.fixture

@@ -1,13 +1,16 @@
 """Each scope records what the simulator does, by the means that it has."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from leaklab import InputError, execute, prepare, record
-from leaklab.capture import Acquisition, LeakageModel, Span, trace_of
+from leaklab import InputError, execute, open_bench, prepare, record
+from leaklab.capture import Acquisition, Campaign, LeakageModel, Span, trace_of
+from leaklab.capture.hardware import models
 from leaklab.traces import Window
 from leaklab.twin import mesd
-from tests.hardware.benches import MODELS, bench_on, is_true, trial_of, truth
+from tests.hardware.benches import MODELS, bench_on, is_true, kept, trial_of, truth
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -38,7 +41,7 @@ def test_a_whole_phase(bus, rsa, tmp_path, model, changes, method, step):
     with record(rsa, tmp_path / "t.h5", traces=2, plan="input", bench=bench) as traces:
         coverage = traces.attributes["coverage"]
         assert (coverage["method"], coverage["every_cycle"]) == (method, step == 1)
-        assert is_true(traces, rsa, part=slice(None, None, step))
+        assert is_true(traces, rsa, part=kept(model, step))
         assert traces.attributes["sample_rate"] == pytest.approx(scope.target_hz / step)
     assert bool(scope.streams) == ("streaming" in method)
 
@@ -72,7 +75,77 @@ def test_a_chosen_iteration_of_blinded_firmware(bus, blinded, tmp_path, model):
 def test_a_chosen_rate_and_window(bus, short, tmp_path, model, rate, multiple, step):
     _, bench = bench_on(bus, model, short)
     with record(short, tmp_path / "t.h5", window="1000:3000", samples_per_cycle=rate, bench=bench) as traces:
-        assert is_true(traces, short, part=slice(1000 * step, 3000 * step, step), multiple=multiple)
+        assert is_true(traces, short, part=kept(model, step, 1000, 3000), multiple=multiple)
+
+
+@pytest.mark.parametrize(("model", "step"), [("lite", 500), ("pro", 500), ("lite", 8192), ("husky", 8192)])
+def test_a_few_samples_far_apart(bus, rsa, tmp_path, model, step):
+    """A Lite or Pro goes on until its whole buffer is full, which takes seconds."""
+    _, bench = bench_on(bus, model, rsa, retries=0)
+    with record(rsa, tmp_path / "t.h5", window="0:50", samples_per_cycle=1 / step, bench=bench) as traces:
+        assert is_true(traces, rsa, part=kept(model, step, 0, 50))
+
+
+def test_a_pro_streams_whole_blocks(bus, rsa, tmp_path):
+    """So a slow stream ends long after its last sample, and the package cuts the last word of some short."""
+    scope = bus.plug("pro", rsa.image)
+    scope.depth = 145  # so that short traces are streamed
+    bench = open_bench("chipwhisperer", retries=0)
+    bench.program(rsa.image)
+    whole = truth(rsa, trial_of(rsa))
+    for samples, step in [(101, 4001), (6142, 1)]:
+        trace = trace_of(bench, trial_of(rsa), Acquisition(Window(0, samples), 1 / step))
+        assert np.array_equal(trace, whole[kept("pro", step, 0, samples)])
+
+
+@pytest.fixture
+def small_lite(bus, monkeypatch):
+    """A Lite of whose buffer we use as little beside RSA-128 as all of it is beside RSA-2048."""
+
+    def open_on(operation, samples, **changes):
+        name = "ChipWhisperer Lite"
+        monkeypatch.setitem(models.MODELS, name, replace(models.MODELS[name], buffer=samples))
+        return bench_on(bus, "lite", operation, retries=0, **changes)[1]
+
+    return open_on
+
+
+@pytest.mark.parametrize(
+    ("held", "changes", "method", "stop"),
+    [
+        (60, {}, "decimation", None),
+        (25, {}, "decimation, tiling", None),
+        (25, {"coverage": "decimate"}, "decimation, tiling", None),
+        (25, {"most_tiles": 2}, "decimation, tiling", 50),
+        (25, {"most_tiles": 1}, "decimation", 25),
+    ],
+)
+def test_a_run_that_the_largest_step_does_not_span(
+    small_lite, rsa, tmp_path, caplog, held, changes, method, stop
+):
+    with record(rsa, tmp_path / "t.h5", bench=small_lite(rsa, held, **changes)) as traces:
+        cycles = f"cycles 0:{stop * 8191} of " if stop else ""
+        assert traces.attributes["coverage"] == {
+            "method": method,
+            "part": f"one cycle in 8191 of {cycles}phase core",
+            "every_cycle": False,
+        }
+        assert is_true(traces, rsa, part=kept("lite", 8191, 0, stop))
+    assert not caplog.text
+
+
+def test_of_such_a_run_of_blinded_firmware_the_start_is_recorded(small_lite, blinded, tmp_path):
+    with record(blinded, tmp_path / "t.h5", traces=2, bench=small_lite(blinded, 25)) as traces:
+        assert traces.attributes["coverage"]["part"] == "one cycle in 8191 of cycles 0:204775 of phase core"
+        assert is_true(traces, blinded, part=kept("lite", 8191, 0, 25))
+
+
+@pytest.mark.parametrize(("cycles", "tiled"), [(182_600_000, False), (1_400_000_000, True)])
+def test_rsa_1024_and_2048_on_a_lite(bus, rsa, cycles, tiled):
+    _, bench = bench_on(bus, "lite", rsa)
+    campaign, _ = bench.cover(Campaign(rsa), lambda campaign: cycles)
+    assert (campaign.samples_per_cycle, campaign.window) == (1 / 8191, Window())
+    assert ("tiling" in campaign.coverage["method"]) == tiled
 
 
 def test_a_rate_too_fast_to_stream_is_tiled(bus, short, tmp_path):
@@ -168,6 +241,8 @@ def test_tiles_whose_trigger_counts_differ_are_refused(bus, short, tmp_path):
         ("nano", {"coverage": "decimate"}, {}, "cannot decimate"),
         ("lite", {"coverage": "stream"}, {}, "cannot stream"),
         ("lite", {}, {"samples_per_cycle": 3}, "cannot take 3 samples a cycle"),
+        ("lite", {}, {"samples_per_cycle": 1 / 8193}, "one in 8,192 cycles"),
+        ("husky", {}, {"samples_per_cycle": 1 / 8193}, "one in 8,192 cycles"),
         ("lite", {}, {"window": "481000:482000"}, "runs past the end"),
         ("lite", {}, {"annotate": True}, "needs the simulator"),
     ],

@@ -162,6 +162,50 @@ def test_a_stream_overflow_that_is_only_logged(run, model, samples):
     assert (run.stored(), run.scope.overflows) == (3, 0)
 
 
+def test_a_pro_that_hides_an_overflow_in_a_whole_transfer(run):
+    """Then the flag is the only sign. On one that stops reading, it rises after good streams too."""
+    run = run("pro", 150_000, retries=1)
+    run.scope.drains = True
+    with pytest.raises(BadTraceError, match="overflow"):
+        run.capture(setting("overflows", 2))
+    assert run.stored() == 1
+
+
+def test_a_serial_port_that_sends_nothing(bus, run):
+    run, bus.clock.limit = run("lite", 20_000, retries=0), 20
+    with pytest.raises(LinkError, match="does not send"):
+        run.capture(setting("jammed", True))
+    assert run.stored() == 1
+
+
+@pytest.mark.parametrize("model", ["lite", "husky"])
+def test_an_adc_clock_that_stops_while_the_scope_is_armed(bus, run, model):
+    """The package would force triggers for ever."""
+
+    def stop(scope):
+        scope.target.on_run = lambda pulse: setattr(scope, "adc_runs", False)
+
+    run, bus.clock.limit = run(model, 20_000), 60
+    with pytest.raises(NoTriggerError):
+        run.capture(stop)
+    assert run.stored() == 1
+
+
+def test_a_nano_that_clips_gets_another_phase(run):
+    run = run("nano", 20_000)
+    run.scope.clipping_phases = 3
+    run.capture()
+    assert run.stored() == 3
+
+
+def test_a_nano_keeps_its_phase_within_a_capture_and_is_not_told_of_a_gain(run):
+    run = run("nano", 20_000)
+    with pytest.raises(BadTraceError, match=r"clipped.*phase") as caught:
+        run.capture(setting("clipping_phases", 1))
+    assert "gain_db" not in str(caught.value) and "lower" not in str(caught.value)
+    assert run.stored() == 1
+
+
 def test_a_damaged_transfer(run):
     run = run("lite", 20_000)
     run.capture(setting("bad_transfers", 1))

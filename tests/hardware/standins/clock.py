@@ -1,18 +1,28 @@
 """Time that passes only when the host sleeps or uses USB, so that seconds on a board cost nothing."""
 
 import datetime
+import math
 import sys
 import time
 from types import SimpleNamespace
+
+import pytest
 
 
 class Clock:
     def __init__(self):
         self.now = 0.0
+        self.limit = math.inf  # for a test of a wait that might never end
         self.on_sleep = []
 
-    def sleep(self, seconds):
+    def advance(self, seconds):
         self.now += seconds
+        if self.now > self.limit:
+            self.limit += 10  # for tidying up
+            pytest.fail("a wait has no bound")
+
+    def sleep(self, seconds):
+        self.advance(seconds)
         for callback in self.on_sleep:
             callback()
 

@@ -4,6 +4,7 @@ import struct
 from collections import defaultdict
 
 import usb1
+from chipwhisperer.hardware.naeusb.naeusb import SAM_FW_FEATURE_BY_DEVICE
 
 from .target import Target
 
@@ -26,6 +27,10 @@ class Controller:
         self.baud, self.received, self.sent_by = 0, bytearray(), 0.0
         self.memory, self.page, self.pdi_on = defaultdict(lambda: 0xFF), bytearray(256), False
         self.addressed = 0
+        self.jammed = False  # the serial port sends nothing of its queue
+
+    def has(self, feature):
+        return self.firmware >= tuple(map(int, SAM_FW_FEATURE_BY_DEVICE[self.product_id][feature].split(".")))
 
     def getVendorID(self):
         return 0x2B3E
@@ -95,22 +100,27 @@ class Controller:
     def transact(self):
         if not self.plugged:
             raise usb1.USBErrorNoDevice
-        self.clock.now += _TRANSACTION_SECONDS
+        self.clock.advance(_TRANSACTION_SECONDS)
 
     def _unsent(self):
+        if self.jammed:
+            return _SERIAL_QUEUE
         return max(0, int((self.sent_by - self.clock.now) * self.baud / 10))
 
     def _send(self, data):
         data = data[: _SERIAL_QUEUE - self._unsent()]
         self.sent_by = max(self.sent_by, self.clock.now) + 10 * len(data) / self.baud
-        if pulse := self.target.receive(data, self.baud, self.target_hz):
+        if self.reaches_target and (pulse := self.target.receive(data, self.baud, self.target_hz)):
             self.trigger(pulse)
+            if self.glitches:
+                self.target.crash()
 
     def _waiting(self):
         sending = self.target.sending
         while sending and sending[0][0] <= self.clock.now:
             self.received.append(sending.popleft()[1])
-        del self.received[200 if self.firmware >= (0, 60) else 128 :]
+        self.received += self.target.printed(self.baud)
+        del self.received[200 if self.has("SERIAL_200_BUFFER") else 128 :]
         return len(self.received)
 
     def _program(self, command, offset, data):

@@ -38,6 +38,10 @@ class Target:
         self.programmed = self.runs = 0
         self.connected = True
         self.baud_divider = 1  # for firmware that speaks slower than ours
+        self.sends, self.receives, self.triggers = 1, 2, 4  # the numbers of its GPIO pins
+        self.own_hz = None  # a crystal, which also drives the scope's HS1
+        self.held = False  # in reset
+        self.chatter, self.printed_at = b"", 0.0  # what a firmware that is not ours prints, over and over
         self.sending = deque()  # (time of arrival, byte)
         self.on_run = self.on_request = self.on_reply = None  # to break things
 
@@ -47,6 +51,21 @@ class Target:
         self.image = next(matches, None)
         self.programmed += 1
         self.reset()
+
+    def hold(self, held):
+        if self.held and not held:
+            self.reset()
+        self.held = held
+
+    def crash(self):
+        self.sending.clear()
+        self.sim = None
+
+    def printed(self, baud):
+        count = int((self.clock.now - self.printed_at) * baud / 10)
+        if count:
+            self.printed_at = self.clock.now
+        return b"" if self.image or self.held else (self.chatter * 200)[:count]
 
     def reset(self):
         self.sending.clear()
@@ -59,6 +78,7 @@ class Target:
         sim = self.sim
         if (
             not (sim and self.connected and hz)
+            or self.held
             or abs(sim.baud / self.baud_divider * hz / CLOCK_HZ / baud - 1) > 0.02
         ):
             return None
