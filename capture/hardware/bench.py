@@ -66,7 +66,7 @@ class ChipWhispererBench(Board):
         self._counter = 0
         self._longest_run: float | None = None  # seconds, with this image
         self._sent_at = 0.0
-        self._wired = False  # a run has been answered and has triggered the scope
+        self._heard = self._pulsed = False  # through this connection's serial and trigger pins
         self._clipped = self._sampled = False  # in the last run; in this capture, without a fault
         self._timing_only: Acquisition | None = None
         self._twin = None if self._connection.scope.model.has_fpga else SimulatorBench()
@@ -160,6 +160,7 @@ class ChipWhispererBench(Board):
                 f"the target does not answer within {seconds:.3g} s; check the 20-pin cable, the CW308's "
                 f"power and clock jumper and the baud rate, or raise {setting}"
             )
+        self._heard = True
         return data
 
     def arm(self, acquisition: Acquisition) -> None:
@@ -188,7 +189,7 @@ class ChipWhispererBench(Board):
         with self._connected() as connection:
             scope = connection.scope
             codes, pulse = scope.read(capture.shot)
-            self._capture, self._counter, self._wired = None, scope.counter(), True
+            self._capture, self._counter, self._pulsed = None, scope.counter(), True
         self._cycles = self.trigger_cycles() if pulse is None else round(pulse / scope.clocks.multiple)
         acquisition = capture.acquisition
         codes = codes[: samples_in(acquisition.window, self._cycles, acquisition.samples_per_cycle)]
@@ -234,7 +235,8 @@ class ChipWhispererBench(Board):
         with self._connected() as connection:
             scope = connection.scope
             scope.clocks.relock()
-            if not self._wired and connection.loan.take_usual_pins():
+            self._pulsed |= self._heard and scope.counter() > 0 and not scope.triggered
+            if not self._pulsed and connection.loan.take_usual_pins(serial=not self._heard):
                 _log.warning("no run has worked with the scope's pins as they were; trying the usual pins")
             # Traces that are taken at different phases cannot be compared, so it stays once there is one.
             if self._clipped and not self._sampled and not scope.model.has_fpga:
@@ -251,7 +253,7 @@ class ChipWhispererBench(Board):
     def _reconnect(self) -> Connection:
         if not self._connection.is_open:
             self._connection, self._capture = Connection(self._settings, self._users_scope), None
-            self._wired = False
+            self._heard = self._pulsed = False
             if self._image:
                 self.program(self._image)
         return self._connection

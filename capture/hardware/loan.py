@@ -34,11 +34,11 @@ class Loan:
             io.nrst = io.pdic = io.pdid = "high_z"  # a Nano cannot say what they were
         return self._changed
 
-    def take_usual_pins(self) -> bool:
+    def take_usual_pins(self, serial: bool) -> bool:
         """The wiring of a CW308 target, in place of the user's. Say if that is new."""
         self._changed = False
         if self._model.has_fpga:
-            self._set(_SERIAL_PINS | _TRIGGER_PINS)
+            self._set(_SERIAL_PINS | _TRIGGER_PINS if serial else _TRIGGER_PINS)
         return self._changed
 
     def give_back(self) -> None:

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from leaklab import InputError, execute, open_bench, record
-from leaklab.capture import Acquisition, Campaign, trace_of
+from leaklab.capture import Acquisition, Campaign, Device, trace_of
+from leaklab.capture.device import Field
 from leaklab.capture.errors import BadTraceError, DisconnectedError
 from leaklab.traces import Window
 from tests.hardware.benches import is_true, kept, trial_of, truth
@@ -109,11 +110,19 @@ def test_one_that_is_changed_between_two_captures(set_up, short):
     assert scope.adc.test_mode
 
 
-def test_a_board_with_other_wiring_keeps_it(set_up, short):
+@pytest.mark.parametrize("damaged", [0, 1])
+def test_a_board_with_other_wiring_keeps_it(set_up, short, damaged):
+    """Even if its first run fails for another reason."""
     standin, scope = set_up("lite")
     standin.target.sends, standin.target.receives, standin.target.triggers = 2, 1, 3
     change(scope, {"io.tio1": "serial_tx", "io.tio2": "serial_rx", "trigger.triggers": "tio3"})
-    assert gives_true_traces(open_bench(scope, retries=0), "lite", short)
+
+    def damage(pulse):
+        if standin.target.runs <= damaged:
+            Device(standin.target.sim).load(Field.VALUE, b"wrong")
+
+    standin.target.on_run = damage
+    assert gives_true_traces(open_bench(scope, retries=damaged), "lite", short)
 
 
 @pytest.mark.parametrize(
