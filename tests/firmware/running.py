@@ -1,10 +1,11 @@
 """Running our firmware on chosen keys and inputs."""
 
+import math
 from random import Random
 
 from leaklab.capture import Operation, SimulatorBench, run_trial
 from leaklab.capture.schemes import Case, RsaKey
-from leaklab.capture.schemes.primes import random_prime
+from leaklab.capture.schemes.primes import is_prime, random_prime
 
 VARIANTS = ("square-multiply", "fixed-window", "constant-time", "blinded", "hardened")
 
@@ -33,3 +34,12 @@ def key_with_primes(p_bits, q_bits, seed=0):
     rng = Random(seed)
     p, q = random_prime(p_bits, rng), random_prime(q_bits, rng)
     return RsaKey(p * q, 65537, pow(65537, -1, (p - 1) * (q - 1)), (p, q))
+
+
+def extreme_keys(bits):
+    """n just below a power of two, where carries are common, and just above one; p < q in the first."""
+    top, root, keys = (1 << bits // 2) - 1, math.isqrt(1 << bits - 1), []
+    for starts in ((top - 5000, top), (root + 20_000, root + 10_000)):
+        p, q = (next(each for each in range(start | 1, 0, -2) if is_prime(each)) for start in starts)
+        keys.append(RsaKey(p * q, 65537, pow(65537, -1, (p - 1) * (q - 1)), (p, q)))
+    return keys

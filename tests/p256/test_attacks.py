@@ -5,7 +5,7 @@ import pytest
 import leaklab
 from leaklab import analysis
 from leaklab.capture.schemes import HOST_SCHEMES, P256Key
-from leaklab.capture.schemes.p256_curve import G, N, lift
+from leaklab.capture.schemes.p256_curve import G, N, P, lift, multiply
 
 
 def operation(variant, d=None):
@@ -68,3 +68,14 @@ def test_a_random_z_hides_the_input_unless_its_x_is_zero(tmp_path, variant, poin
     subject = leaklab.prepare(scheme="p256", variant=variant, input=point.encoded)
     with leaklab.record(subject, tmp_path / "set.h5", plan="input", traces=100, window="0:60000") as traces:
         assert analysis.tvla(traces).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("point", "traces", "window"),
+    [(multiply(pow(3, -1, N), lift(0)), 100, "70000:110000"), (lift(pow(2, -1, P)), 2000, "0:6000")],
+    ids=["three times it has x = 0", "x = 1/2"],
+)
+def test_nor_does_it_hide_a_zero_in_the_table_or_a_small_ratio(tmp_path, point, traces, window):
+    subject = leaklab.prepare(scheme="p256", variant="blinded", input=point.encoded)
+    with leaklab.record(subject, tmp_path / "set.h5", plan="input", traces=traces, window=window) as found:
+        assert analysis.tvla(found).verdict == "leak"

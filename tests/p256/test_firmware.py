@@ -9,12 +9,14 @@ from leaklab.capture import Acquisition, run_trial
 from leaklab.capture.annotations import path_of
 from leaklab.capture.device import Field
 from leaklab.capture.errors import WrongResultError
+from leaklab.capture.schemes import Case, P256Key
 from leaklab.capture.schemes.p256 import P256
 from leaklab.capture.schemes.p256_curve import G, N, P, Point, decode, lift, multiply, public_point
 from leaklab.capture.simpleserial import RefusedError
 from leaklab.firmware import CHIPS, Spec
 from leaklab.firmware.builder import STACK_RESERVE
 from leaklab.traces import InputError
+from tests.firmware.blinding import enter_core
 from tests.firmware.host import on_host
 from tests.p256.devices import EDGE_SCALARS, VARIANTS, device, product, run, shared_x, trial
 
@@ -84,6 +86,19 @@ def test_the_largest_variant_fits_the_smallest_chips(target):
     assert int.from_bytes(done.output) == public_point(SCALAR).encoded
     assert done.peak_stack <= STACK_RESERVE
     assert device("blinded", target)[1].static_bytes + done.peak_stack <= len(CHIPS[target].ram)
+
+
+@pytest.mark.parametrize("target", ["cw308-xmega", "cw308-msp430"])
+def test_core_gets_the_least_residues_of_the_scaled_point(target):
+    """Elements may be any 256-bit number of their class, so their size could tell of the input's."""
+    rng, shift = Random(0), 1 << 128
+    for point in [G, lift(5), lift(P - 3), lift(pow(2, -1, P))] * 4:
+        case = Case(P256Key(SCALAR), point.encoded)
+        *found, z = enter_core(*device("blinded", target), case, seed=rng.randbytes(32)).numbers(
+            "ll_curve", 32
+        )
+        z *= pow(shift, -1, P)
+        assert found == [each * shift % P for each in (point.x * z**2, point.y * z**3, -3 * z**4)]
 
 
 def test_cycles_on_the_atmega128():

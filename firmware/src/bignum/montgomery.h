@@ -26,7 +26,7 @@ void ll_mont_finish(ll_limb *r, ll_limb carry, const ll_modulus *m);
 /* `bit ? one : zero`, without a branch. */
 const ll_limb *ll_pick(ll_limb bit, const ll_limb *one, const ll_limb *zero);
 
-/* Bring r from below 2n to below n. */
+/* Take n off r unless r is below n. That brings it from below 2n to below n. */
 void ll_mod_canonical(ll_limb *r, const ll_modulus *m);
 
 /* r = a - b mod n, all three below n. */

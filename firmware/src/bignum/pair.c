@@ -95,6 +95,12 @@ void ll_pair_accumulate(ll_limb *r, const ll_limb *a, const ll_limb *number, con
     reduce(r, carry, 0, m);
 }
 
+void ll_pair_canonical(ll_limb *r, const ll_modulus *m) {
+    ll_limb before = r[0];
+    ll_mod_canonical(r, m);
+    ll_mod_sub(LL_HIGH(r), LL_HIGH(r), small(cross, was_reduced(before, r)), m);
+}
+
 void ll_pair_to_digits(ll_limb *r, const ll_modulus *m) {
     ll_limb before = r[0];
     ll_mod_canonical(r, m);

@@ -33,6 +33,9 @@ void ll_pair_scale(ll_limb *r, const ll_limb *a, const ll_limb *number, const ll
 /* r = (r + a number) / R. Here r is not a. */
 void ll_pair_accumulate(ll_limb *r, const ll_limb *a, const ll_limb *number, const ll_modulus *m);
 
+/* From a pair whose low is below 2n to the only one of the same value whose low is below n. */
+void ll_pair_canonical(ll_limb *r, const ll_modulus *m);
+
 /* From a pair whose low is below 2n to the two digits of its value in base n. */
 void ll_pair_to_digits(ll_limb *r, const ll_modulus *m);
 

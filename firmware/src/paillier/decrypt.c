@@ -43,7 +43,10 @@ static const ll_modulus *modulus(unsigned part) {
 }
 
 /* x = the ciphertext in the part's Montgomery form, a quarter at a time. The blinding factor goes in first,
- * so that the bare ciphertext modulo a prime never exists. */
+ * so that the bare ciphertext modulo a prime never exists.
+ *
+ * Which of the pairs of one value a product yields depends on the size of the operands, so a blinded x is
+ * made canonical. The last quarter is below p, so the low of x ends below 2p. */
 static void enter(ll_limb *x, unsigned part) {
     const ll_modulus *m = modulus(part);
     const ll_limb *factor = LL_VIEW(ll_key.parts[part].conversion);
@@ -54,6 +57,8 @@ static void enter(ll_limb *x, unsigned part) {
     ll_pair_scale(x, factor, value, m);
     for (unsigned quarter = 1; quarter < 4; quarter++)
         ll_pair_accumulate(x, factor, value + quarter * LL_LIMBS, m);
+    if (LL_MESSAGE_BLINDING)
+        ll_pair_canonical(x, m);
 }
 
 #if LL_EXPONENT_BLINDING
@@ -112,6 +117,8 @@ uint8_t ll_operate(void) {
         enter(slots[part], part);
     for (unsigned part = 0; part < PARTS; part++)
         ll_pair_copy(RESIDUE(part), slots[part]);
+    if (LL_MESSAGE_BLINDING) /* an unused product overwrites what the input has left in the scratch */
+        ll_pair_mul(slots[SPARES - 1], RESIDUE(0), RESIDUE(0), modulus(0));
 #if LL_EXPONENT_BLINDING
     for (unsigned part = 0; part < PARTS; part++)
         blind_exponent(part);

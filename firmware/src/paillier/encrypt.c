@@ -50,7 +50,7 @@ static void blind_exponent(ll_limb *nonce, const ll_modulus *m) {
         ll_mont_sqr(power, power, m);
         ll_mont_mul(power, power, ll_pick(shift_in(0, ((const uint8_t *)k)[bit / 8], bit), base, one), m);
     }
-    ll_mont_mul(nonce, nonce, power, m);
+    ll_mul_canonical(nonce, nonce, power, m);
 }
 #endif
 
@@ -108,8 +108,8 @@ uint8_t ll_operate(void) {
     ll_limb *nonce = LL_SLOT(0);
     ll_copy(message, value);
     ll_copy(nonce, LL_HIGH(value));
-    if (LL_MESSAGE_BLINDING)
-        ll_mont_mul(nonce, nonce, blinding.in, m);
+    if (LL_MESSAGE_BLINDING) /* below n, or the size of the product would tell of the nonce's */
+        ll_mul_canonical(nonce, nonce, blinding.in, m);
 #if LL_EXPONENT_BLINDING
     if (!short_cut)
         blind_exponent(nonce, m);

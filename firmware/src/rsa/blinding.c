@@ -79,4 +79,13 @@ void ll_blind_moduli(ll_modulus blinded[LL_PARTS]) {
     }
 }
 
+void ll_blind_residue(ll_limb *x, unsigned part, const ll_modulus *m, ll_limb *spare) {
+    ll_clear(spare);
+    ll_random_block((uint8_t *)spare);
+    ll_mont_mul(spare, spare, ll_rsa_modulus(part)->n, m);
+    ll_mod_canonical(spare, m);
+    ll_add(x, x, spare); /* no carry, as m is below R / 2 */
+    ll_mod_canonical(x, m);
+}
+
 #endif

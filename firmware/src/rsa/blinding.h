@@ -23,4 +23,11 @@ void ll_blind_exponents(ll_blinded_exponent blinded[LL_PARTS], ll_limb *spare);
  * too, is drawn from a range that makes the product uniform below a power of two, whatever the key. */
 void ll_blind_moduli(ll_modulus blinded[LL_PARTS]);
 
+/* x += a fresh random multiple of the part's modulus, modulo the blinded modulus `m`. x is below m before and
+ * after. `spare` is scratch.
+ *
+ * The blinding pair is random modulo the bare modulus only: an input that shares a factor with k would pass
+ * it on to x. This makes x / modulus uniform below k, to within 2^-96. */
+void ll_blind_residue(ll_limb *x, unsigned part, const ll_modulus *m, ll_limb *spare);
+
 #endif

@@ -53,7 +53,11 @@ static void set_one(ll_limb *one, unsigned part, const ll_modulus *m) {
 }
 
 /* x = the input in the part's Montgomery form. The blinding factor goes in first, so that the bare input
- * modulo a prime never exists. */
+ * modulo a prime never exists.
+ *
+ * Blinding makes the residue class uniform, but which of its members a product yields depends on the size of
+ * the operands. So a blinded x is the least member. The input, or with CRT its upper half, is below the
+ * modulus n, so its product is below 2n; the reduction that brings in the lower half adds at most n. */
 static void enter(ll_limb *x, unsigned part) {
     const ll_modulus *m = modulus(part);
     ll_limb *spare = slots[SPARES - 1];
@@ -64,6 +68,10 @@ static void enter(ll_limb *x, unsigned part) {
         factor = spare;
     }
     ll_rsa_residue(x, value, factor, spare, m);
+    for (unsigned i = 0; LL_MESSAGE_BLINDING && i < LL_PARTS; i++)
+        ll_mod_canonical(x, m);
+    if (LL_MESSAGE_BLINDING && LL_MODULUS_BLINDING)
+        ll_blind_residue(x, part, m, spare);
 
     if (LL_MODULUS_BLINDING && LL_FIXED_WINDOW) /* now, so that the core touches nothing of the key */
         set_one(ones[part], part, m);
@@ -146,6 +154,8 @@ uint8_t ll_operate(void) {
         enter(slots[part], part);
     for (unsigned part = 0; part < LL_PARTS; part++)
         ll_copy(value[part], slots[part]);
+    if (LL_MESSAGE_BLINDING) /* an unused product overwrites what the input has left in the scratch */
+        ll_mont_mul(slots[SPARES - 1], value[0], value[0], modulus(0));
 #if LL_EXPONENT_BLINDING
     ll_blind_exponents(exponents, slots[0]);
 #endif
