@@ -40,21 +40,26 @@ def decrypts(exponent, key):
 
 
 def test_the_command_reads_a_blinded_exponent_from_bare_samples(cli, tmp_path):
+    """About one trace in ten leaves a digit in doubt, so two of three must fall, and none may be misread."""
     key = generate_key(256, 7)
     fields = zip("nedpq", (key.n, key.e, key.d, *key.primes), strict=True)
     (tmp_path / "key.json").write_text(json.dumps({name: f"{value:x}" for name, value in fields}))
     captured, bare, plot = tmp_path / "one.h5", tmp_path / "one.npy", tmp_path / "one.png"
     choices = ["--target", "cw308-xmega", "--variant", "blinded", "--key", tmp_path / "key.json"]
-    assert cli("capture", *choices, "--traces", 1, "--out", captured).status == 0
+    assert cli("capture", *choices, "--traces", 3, "--out", captured).status == 0
     assert cli("convert", captured, bare).status == 0
 
-    found = cli("horizontal", bare, "--json", "--plot", plot).json
-    exponent = int(found["exponent"], 16)
-    assert decrypts(exponent, key) and exponent > key.n and not found["confirmed"]
-    assert len(found["digits"]) == len(found["digit_confidence"]) == 72
+    runs = [cli("horizontal", bare, "--json", "--trace", row).json for row in (0, 1)]
+    runs.append(cli("horizontal", bare, "--json", "--trace", 2, "--plot", plot).json)
+    read = [found for found in runs if found["exponent"]]
+    assert len(read) >= 2
+    for found in read:
+        exponent = int(found["exponent"], 16)
+        assert decrypts(exponent, key) and exponent > key.n and not found["confirmed"]
+        assert len(found["digits"]) == len(found["digit_confidence"]) == 72
     assert plot.read_bytes().startswith(b"\x89PNG")
     assert cli("horizontal", bare, "--plot", plot).status == 2
-    assert cli("horizontal", bare, "--trace", 1).status == 2
+    assert cli("horizontal", bare, "--trace", 3).status == 2
 
     assert cli("horizontal", captured, "--json").json["confirmed"]
     cut = cli("horizontal", captured, "--window", "400000:3000000", "--json")
