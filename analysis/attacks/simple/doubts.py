@@ -119,6 +119,11 @@ def looks_random(run: Run) -> bool:
     return min(ones, zeros) >= max(10, 0.25 * (ones + zeros)) and run.orderliness < ORDERLY
 
 
+def odd_lengths(reading: Reading) -> bool:
+    """Whether its two kinds differ more in length than a square and a multiplication usually do."""
+    return not 1 / _ODD_RATIO < reading.ratio < _ODD_RATIO
+
+
 def two_loops(reading: Reading) -> bool:
     """Whether the reading is of two exponents of about one length, as under CRT."""
     runs = rivals(reading)
@@ -144,5 +149,5 @@ def weight(reading: Reading, samples: int) -> float:
         * (1 if run.direction == "right-to-left" or fills(run, samples) or run.converted else 0.7)
         * (0.6 if run.direction == "right-to-left" and not run.multiplies[-2:].any() else 1)
         / (1 + run.slips + run.expected_errors)
-        * (1 if 1 / _ODD_RATIO < reading.ratio < _ODD_RATIO else 0.3)
+        * (0.3 if odd_lengths(reading) else 1)
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from .beats import find_beats
 from .cutting import cut
-from .doubts import doubt, looks_random, rivals, two_loops, weight
+from .doubts import doubt, looks_random, odd_lengths, regularity, rivals, two_loops, weight
 from .grammar import Direction, window_width
 from .landmarks import Landmark, find_landmarks
 from .pyramid import Pyramid
@@ -141,7 +141,9 @@ def _ranked(found: list[Candidate]) -> list[Candidate]:
             scale = other.reading.interval / best.reading.interval
             # Groups of a window's operations can pass for an exponent of nearly all ones, or all zeros.
             lopsided = best.reading.run.multiplies.sum() >= 8 and not looks_random(best.reading.run)
-            grouped = scale > 0.1 and lopsided and _windowed(other)
+            # Cut where some rounds have a chance mark, they pass for any exponent, but in odd lengths.
+            uneven = odd_lengths(best.reading) and other.weight > 1.5 * standing and regularity(other.reading)
+            grouped = scale > 0.1 and ((lopsided and _windowed(other)) or uneven)
             if grouped or (
                 scale > 0.6
                 and other.weight > 1.5 * standing
