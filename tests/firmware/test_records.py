@@ -11,11 +11,11 @@ from tests.simulator.simavr import Simavr
 # With avr-gcc 5.4 and msp430-elf-gcc 12.2.
 CYCLES = {
     "RSA-1024 CRT, constant-time on atmega128": 46_828_213,
-    "RSA-1024 CRT, blinded on atmega128": 50_006_761,
+    "RSA-1024 CRT, blinded on atmega128": 50_049_831,
     "RSA-2048 CRT, constant-time on atmega128": 312_084_149,
-    "RSA-2048 CRT, blinded on msp430f1611": 176_442_475,
-    "RSA-2048 CRT, blinded on msp430f2618": 158_651_239,
-    "RSA-2048 CRT, blinded on msp430f5529": 100_612_329,
+    "RSA-2048 CRT, blinded on msp430f1611": 176_520_435,
+    "RSA-2048 CRT, blinded on msp430f2618": 158_721_247,
+    "RSA-2048 CRT, blinded on msp430f5529": 100_658_186,
     "RSA-2048 public, constant-time on msp430f1611": 3_675_266,
     "RSA-2048 public, constant-time on msp430f2618": 3_311_587,
     "RSA-2048 public, constant-time on msp430f5529": 2_187_837,
