@@ -1,4 +1,4 @@
-"""What the samples say about the measurement: the ADC's step, clipping, and traces without a signal."""
+"""What the samples say about the ADC: its step, and the range that they cover."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 _PROBE_ROWS, _PROBE_COLUMNS = 16, 1024
-_GLANCE = 32  # samples; nearly every live trace moves within so many
 
 
 @dataclass(frozen=True)
@@ -22,14 +21,13 @@ class Extreme:
 class Survey:
     """Watches the batches of one block of columns go by."""
 
-    def __init__(self, traces: int, samples: int) -> None:
+    def __init__(self, samples: int, integers: bool) -> None:
         self.low, self.high = np.full(samples, np.inf), np.full(samples, -np.inf)
         self.lowest, self.highest = Extreme(np.inf, 0), Extreme(-np.inf, 0)
-        self.moving = np.zeros(traces, bool)  # which traces are not one constant value
-        self._integers = True
+        self._integers = integers
         self._probes: dict[int, NDArray[np.float64]] = {}
 
-    def update(self, rows: NDArray[np.intp], batch: NDArray[Any], labels: NDArray[np.int64]) -> None:
+    def update(self, batch: NDArray[Any], labels: NDArray[np.int64]) -> None:
         low, high = batch.min(axis=0), batch.max(axis=0)
         np.minimum(self.low, low, out=self.low)
         np.maximum(self.high, high, out=self.high)
@@ -38,11 +36,6 @@ class Survey:
         if high.max() >= self.highest.value:
             self.highest = highest([self.highest, _tally(batch, high, high.max())])
 
-        moving = (batch[:, :_GLANCE] != batch[:, :1]).any(axis=1)
-        moving[~moving] = (batch[~moving] != batch[~moving, :1]).any(axis=1)
-        self.moving[rows] = moving
-
-        self._integers &= batch.dtype.kind != "f"
         stride = -(-batch.shape[1] // _PROBE_COLUMNS)
         for label in (0, 1):
             probe = self._probes.get(label, np.empty((0, len(self.low[::stride]))))
@@ -78,15 +71,3 @@ def highest(extremes: Sequence[Extreme]) -> Extreme:
 
 def _joined(extremes: Sequence[Extreme], value: float) -> Extreme:
     return Extreme(value, sum(each.count for each in extremes if each.value == value))
-
-
-def count_clipped(low: Extreme, high: Extreme, adc_bits: int | None) -> int:
-    """How many values sit at an end of the ADC's range. Without `adc_bits`, any usual range is assumed."""
-    widths = [adc_bits] if adc_bits else [8, 10, 12, 14, 16]
-    bottoms = {-0.5} | {-(2 ** (bits - 1)) for bits in widths}  # ChipWhisperer's floats span -0.5 to 0.5
-    tops = {0.5 - 2.0**-bits for bits in widths} | {2**bits - 1 for bits in widths}
-    if low.value < 0:
-        tops |= {2 ** (bits - 1) - 1 for bits in widths}
-    elif adc_bits or high.value >= 128:  # small counts start at 0 without being clipped
-        bottoms.add(0)
-    return low.count * (low.value in bottoms) + high.count * (high.value in tops)

@@ -17,6 +17,7 @@ from ..statistics.checks import as_batch
 Traces: TypeAlias = TraceSet | str | PathLike[str] | ArrayLike
 
 _BATCH_BYTES = 1 << 24
+_SKIPPED_BYTES = 1 << 18  # unwanted rows are read through up to here, which costs less than another read
 
 
 def locate(traces: Traces) -> TraceSet | Path:
@@ -72,9 +73,15 @@ def batches(
     offset = 0
     for each in sets:
         rows = np.flatnonzero(wanted[offset : offset + len(each)])
-        height = max(1, _BATCH_BYTES // ((columns.stop - columns.start) * each.samples.dtype.itemsize))
-        while len(rows):
-            now, rows = np.split(rows, [np.searchsorted(rows, rows[0] + height)])
-            batch = as_batch(each.samples[int(now[0]) : int(now[-1]) + 1, columns])
-            yield offset + now, batch if len(batch) == len(now) else batch[now - now[0]]
+        row_bytes = (columns.stop - columns.start) * each.samples.dtype.itemsize
+        height = max(1, _BATCH_BYTES // row_bytes)
+        for run in np.split(rows, np.flatnonzero((np.diff(rows) - 1) * row_bytes > _SKIPPED_BYTES) + 1):
+            while len(run):
+                now, run = np.split(run, [np.searchsorted(run, run[0] + height)])
+                batch = as_batch(each.samples[int(now[0]) : int(now[-1]) + 1, columns])
+                yield offset + now, batch if len(batch) == len(now) else batch[now - now[0]]
         offset += len(each)
+
+
+def read_rows(sets: Sequence[TraceSet], wanted: NDArray[np.bool_], columns: slice) -> NDArray[Any]:
+    return np.vstack([batch for _, batch in batches(sets, wanted, columns)])

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .envelope import Envelope
+from .extent import Extent
 from .scan import LEAK
+from .sums import Difference
 from .timing import Timing
 
 Verdict = Literal["leak", "pass", "inconclusive"]
@@ -46,7 +48,7 @@ class TvlaResult:
     rule: str
     order: int
     alpha: float
-    counts: tuple[int, int]  # traces in class 0 and class 1
+    counts: tuple[int, int]  # traces in class 0 and class 1, less those in `left_out`
     start: int
     stop: int
     reason: str = ""  # why it is inconclusive
@@ -66,6 +68,10 @@ class TvlaResult:
     curve: tuple[CurvePoint, ...] = field(default=(), repr=False)
     t: NDArray[np.float64] | None = field(default=None, repr=False)  # orders x samples, up to 2^21 samples
     envelope: Envelope | None = field(default=None, repr=False)
+    difference: Difference | None = None  # the strongest leak in a sum over samples, or in a clamped sample
+    left_out: tuple[int, ...] = ()  # bad traces; those of a second set are numbered on from the first
+    interleaved: bool = True  # False if the classes were recorded one after the other, or in long runs
+    extent: Extent | None = None  # how much of the operation was tested
 
     @property
     def samples(self) -> int:
@@ -95,10 +101,13 @@ class TvlaResult:
             return (
                 f"No leak found in {data} of {self.samples:,} samples: {self._peak()}; "
                 f"a difference of {self.detectable:.3g} between the classes' means would have shown."
+                + (f" This tests {self.extent.summary()}." if self.extent else "")
             )
         findings = []
         if self.leaking:
             findings.append(f"{self.leaking:,} of {self.samples:,} samples leak, and {self._peak()}")
+        if self.difference and (not self.leaking or abs(self.difference.t) > 2 * self.max_t):
+            findings.append(self.difference.summary())
         if self.timing and self.timing.leak:
             findings.append(f"the timing leaks, as {self.timing.summary()}")
         return f"Leak in {data}: {'; '.join(findings)}."
@@ -123,6 +132,11 @@ class TvlaResult:
             "traces": sum(self.counts),
             "counts": list(self.counts),
             "window": f"{self.start}:{self.stop}",
+            "share_tested": self.extent and self.extent.share,
+            "share_of": self.extent and self.extent.of,
+            "left_out": list(self.left_out),
+            "interleaved": self.interleaved,
+            "difference": self.difference and asdict(self.difference),
             "orders": [asdict(each) for each in self.orders],
             "leaks": [
                 dict(zip(LEAK.names or (), row, strict=True)) for row in self.leaks[:_LEAKS_IN_JSON].tolist()

@@ -1,8 +1,9 @@
 """TVLA on one block of columns. Blocks are independent, so any `map` can run them, anywhere."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +12,19 @@ from leaklab.traces import TraceSet
 
 from ..statistics.checks import require_finite
 from ..statistics.moments import Moments
+from .baseline import Baseline, pilot_rows
+from .clipping import Rail, find_rail, has_noise
+from .drift import PARTS, allowance, joined
 from .envelope import WHOLE_UP_TO, Envelope
+from .outliers import Marks
 from .quality import Extreme, Survey
-from .reading import batches, opened
+from .reading import batches, opened, read_rows
 from .rule import USUAL_THRESHOLD, Judged, Rule
+from .sums import Difference, SumTest, Terms, Viewer
 
 BLOCK_COLUMNS = 1 << 16
 _SPOT_CHECKS = 1 << 14  # samples from which the median detectable difference is taken
+_AT_ONCE = 1 << 19  # values, so that what is made of them stays in the cache
 
 LEAK = np.dtype([("sample", np.int64), ("order", np.int8), ("t", np.float64), ("threshold", np.float64)])
 
@@ -29,13 +36,19 @@ class Job:
     places: tuple[TraceSet | Path, ...]
     channel: str | None
     columns: slice
-    total_columns: int
     labels: NDArray[np.int8]  # for the rows of all places in turn; -1 leaves a trace out
     rule: Rule
-    halves: bool  # ask for a leak in each half of the traces
+    terms: Terms
     stages: int  # points of the curve
     step: float | None
     threads: int | None
+
+    @property
+    def parts(self) -> int:
+        """Into which each class is dealt."""
+        if not self.terms.interleaved:
+            return PARTS
+        return 2 if self.terms.halves else 1
 
 
 @dataclass(frozen=True)
@@ -70,16 +83,22 @@ class Block:
     curve: list[Peaks]  # one for each stage, if there are several
     leaks: NDArray[np.void]  # of type LEAK
     leaking: int  # samples that leak at any order
+    standing: int  # those of them that drift does not account for
     unconfirmed: int
+    spreading: int  # samples that would leak at order 2, if only order 1 is asked for and nothing leaks
+    differences: list[Difference]
+    totals: NDArray[np.float64]  # traces x 2: the sum of the clamped deviations, and of their squares
     envelope: Envelope
     t: NDArray[np.float64] | None
     detectable: NDArray[np.float64]  # at evenly spread samples
     detectable_worst: float
     step: float
     noise: float  # the largest variance of a sample within a class
-    lowest: Extreme
-    highest: Extreme
-    moving: NDArray[np.bool_]
+    extremes: tuple[Extreme, Extreme]  # the lowest and the highest, as are the next
+    rails: tuple[Rail, Rail]
+    noisy: bool  # samples between the rails vary as an ADC's do
+    varying: bool  # most samples vary at all
+    marks: Marks
 
 
 def shares(labels: NDArray[np.int8], parts: int) -> NDArray[np.int64]:
@@ -93,57 +112,122 @@ def shares(labels: NDArray[np.int8], parts: int) -> NDArray[np.int64]:
 
 def scan(job: Job, tick: Callable[[int], None] = lambda values: None) -> Block:
     """Test one block. `tick` hears how many values each batch had."""
-    start, width = job.columns.start, job.columns.stop - job.columns.start
-    labels = job.labels.astype(np.int64)
-    groups = labels + 2 * shares(job.labels, 2) if job.halves else labels
-    stages = shares(job.labels, job.stages)
-    moments = Moments(4 if job.halves else 2, 2 * job.rule.order, width, job.threads)
-    survey = Survey(len(labels), width)
-    curve = []
-    with opened(job.places, job.channel) as sets:
+    with opened(job.places, job.channel) as sets, np.errstate(invalid="ignore", over="ignore"):
+        seen, curve = _Sums(job, sets), []
+        stages = shares(job.labels, job.stages)
         for stage in range(job.stages):
             for rows, batch in batches(sets, stages == stage, job.columns):
-                moments.update(batch, groups[rows])
-                survey.update(rows, batch, labels[rows])
+                seen.update(rows, batch)
                 tick(batch.size)
-            require_finite(moments.sums[:, -1], start)
-            whole = _both_halves(moments) if job.halves else moments
-            step = survey.step() if job.step is None else job.step
-            judged = job.rule.judge(whole, step, survey.low, survey.high)
-            curve.append(Peaks.of(judged, start))
-    if job.halves:
-        judged = _classic(moments, whole, replace(job.rule, level=None), step, survey)
-    require_finite(judged.t, start)
+            require_finite(seen.moments.sums[:, -1], job.columns.start)
+            whole = joined(seen.moments, 1)
+            step = seen.survey.step() if job.step is None else job.step
+            judged = job.rule.judge(whole, step, seen.survey.low, seen.survey.high)
+            curve.append(Peaks.of(judged, job.columns.start))
+    if job.terms.halves:
+        judged = _classic(joined(seen.moments, 2), whole, replace(job.rule, level=None), step, seen.survey)
+    return _block(job, seen, whole, judged, step, curve if job.stages > 1 else [])
 
-    stride = -(-job.total_columns // _SPOT_CHECKS)
+
+class _Sums:
+    """All that one pass over a block's traces gathers."""
+
+    def __init__(self, job: Job, sets: Sequence[TraceSet]) -> None:
+        width = job.columns.stop - job.columns.start
+        self._start = job.columns.start
+        self._labels = job.labels.astype(np.int64)
+        self._groups = self._labels + 2 * shares(job.labels, job.parts)
+        self._lengths = np.concatenate([each.lengths for each in sets]) - job.columns.start
+        self._lengths = np.where(job.labels >= 0, self._lengths.clip(0, width), 0)
+
+        chosen = pilot_rows(self._lengths)
+        pilot = read_rows(sets, chosen, job.columns)
+        self.baseline = baseline = Baseline.of(pilot, self._lengths[chosen])
+        self.pilot = baseline.continued(pilot, self._lengths[chosen])
+        require_finite(self.pilot, job.columns.start)
+        self.views = Viewer(detrend=False).views(
+            baseline.clamp(baseline.split(self.pilot, self._lengths[chosen]))
+        )
+        self._viewer = Viewer(detrend=job.terms.interleaved)
+
+        # Order 2 is always at hand, to say where only the variances differ.
+        self.moments = Moments(2 * job.parts, 2 * max(job.rule.order, 2), width, job.threads)
+        self.survey = Survey(width, all(each.samples.dtype.kind != "f" for each in sets))
+        self.sums = SumTest(self.views, 2 * job.parts, job.threads)
+        self.marks = Marks.blank(len(job.labels))
+        self.totals = np.zeros((len(job.labels), 2))
+
+    def update(self, rows: NDArray[np.intp], batch: NDArray[Any]) -> None:
+        baseline = self.baseline
+        self.moments.update(batch, self._groups[rows], self._lengths[rows])
+        batch = baseline.continued(batch, self._lengths[rows])
+        self.survey.update(batch, self._labels[rows])
+        height = max(1, _AT_ONCE // batch.shape[1])
+        for first in range(0, len(rows), height):
+            some, part = rows[first : first + height], batch[first : first + height]
+            split = baseline.split(part, self._lengths[some])
+            self.marks.take_in(some, part, split, baseline, self._start)
+            seen = self._viewer.views(baseline.clamp(split))
+            self.sums.update(seen, self._groups[some])
+            widest = {view.kind: view.values[:, 0] for view in seen}
+            self.totals[some] = np.column_stack([widest["sum"], widest["squares"]])
+
+
+def _block(job: Job, seen: _Sums, whole: Moments, judged: Judged, step: float, curve: list[Peaks]) -> Block:
+    start, samples, baseline = job.columns.start, job.terms.samples, seen.baseline
+    require_finite(judged.t, start)
+    standing = judged.leaks.copy()
+    if not job.terms.interleaved:
+        for row in np.flatnonzero(judged.leaks.any(axis=1)).tolist():
+            drift = allowance(seen.moments, row + 1, step, (seen.pilot - baseline.pattern).astype(np.float64))
+            standing[row] &= np.abs(judged.t[row]) - drift > judged.threshold[row]
+    traces = int(whole.counts.sum())
+    low, high = (
+        find_rail(baseline, seen.pilot, seen.views[0].values, sign, start, traces) for sign in (-1, 1)
+    )
     return Block(
         peaks=Peaks.of(judged, start),
-        curve=curve if job.stages > 1 else [],
+        curve=curve,
         leaks=_listed(judged, start),
         leaking=int(judged.leaks.any(axis=0).sum()),
+        standing=int(standing.any(axis=0).sum()),
         unconfirmed=judged.unconfirmed,
-        envelope=Envelope.of(judged.t, judged.threshold, start, job.total_columns),
-        t=judged.t if job.total_columns <= WHOLE_UP_TO else None,
-        detectable=judged.detectable[::stride].copy(),
+        spreading=0 if judged.leaks.any() else _spreading(job.rule, whole, step, seen.survey),
+        differences=seen.sums.differences(job.terms, job.columns, step / baseline.unit),
+        totals=seen.totals * [baseline.unit, baseline.unit**2],
+        envelope=Envelope.of(judged.t, judged.threshold, start, samples),
+        t=judged.t if samples <= WHOLE_UP_TO else None,
+        detectable=judged.detectable[:: -(-samples // _SPOT_CHECKS)].copy(),
         detectable_worst=float(judged.detectable.max()),
         step=step,
-        noise=float((whole.scatter().max(axis=1) / (whole.counts - 1)).max()),
-        lowest=survey.lowest,
-        highest=survey.highest,
-        moving=survey.moving,
+        noise=float((whole.scatter() / np.maximum(whole.sizes - 1, 1)).max()),
+        extremes=(seen.survey.lowest, seen.survey.highest),
+        rails=(low, high),
+        noisy=has_noise(baseline, seen.pilot),
+        varying=bool(np.mean(seen.pilot.max(axis=0) > seen.pilot.min(axis=0)) > 0.5),
+        marks=seen.marks,
     )
 
 
-def _both_halves(moments: Moments) -> Moments:
-    whole = moments.take(slice(0, 2))
-    whole.merge(moments.take(slice(2, 4)))
-    return whole
+def _spreading(rule: Rule, whole: Moments, step: float, survey: Survey) -> int:
+    if rule.order > 1:
+        return 0
+    notable = np.flatnonzero(np.abs(whole.welch(2, step)[0]) > USUAL_THRESHOLD)
+    if not len(notable):
+        return 0
+    second = Rule(2, rule.level and rule.level / 2)
+    return int(
+        second.judge(whole.take(samples=notable), step, survey.low[notable], survey.high[notable])
+        .leaks[1]
+        .sum()
+    )
 
 
-def _classic(moments: Moments, whole: Moments, rule: Rule, step: float, survey: Survey) -> Judged:
+def _classic(halves: Moments, whole: Moments, rule: Rule, step: float, survey: Survey) -> Judged:
     """The standard test: beyond 4.5 in both halves, at the same sample and with the same sign."""
-    halves = moments.take(slice(0, 2)), moments.take(slice(2, 4))
-    first, second = (rule.judge(half, step, survey.low, survey.high) for half in halves)
+    first, second = (
+        rule.judge(halves.take(half), step, survey.low, survey.high) for half in ([0, 1], [2, 3])
+    )
     return rule.judge(whole, step, survey.low, survey.high)._replace(
         leaks=first.leaks & second.leaks & ((first.t > USUAL_THRESHOLD) == (second.t > USUAL_THRESHOLD)),
         detectable=np.maximum(first.detectable, second.detectable),

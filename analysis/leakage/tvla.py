@@ -1,7 +1,8 @@
 """Test vector leakage assessment: can two classes of traces be told apart?"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,12 +11,18 @@ from leaklab.traces import InputError, TraceSet, Window
 
 from ..statistics.checks import as_labels
 from ..statistics.ttest import check_order
+from . import layout
+from .drift import are_interleaved
+from .extent import testable
 from .findings import Findings
-from .reading import Traces, column_blocks, common_part, locate, opened, subject_of
+from .outliers import BadTraces, are_many, favoured_class, find_bad
+from .reading import Traces, column_blocks, locate, opened, subject_of
 from .result import TvlaResult
 from .rule import FEWEST_TRACES, Rule
 from .scan import BLOCK_COLUMNS, Block, Job, scan
+from .sums import Terms
 from .timing import timing_test
+from .verdict import Evidence, conclude, is_capture
 
 RULES = ("corrected", "classic")
 MOST_CURVE_POINTS = 1000
@@ -40,7 +47,7 @@ def tvla(
     map: Map | None = None,
     progress: Progress | None = None,
 ) -> TvlaResult:
-    """Test every sample at every order up to `order`, and the traces' lengths.
+    """Test every sample at every order up to `order`, sums over samples, and the traces' lengths.
 
     `traces` is a set, a file or an array. Its classes (0 fixed, 1 random) are `labels`, or else its own
     `label` field; masked labels leave their traces out. With `random`, all of `traces` is class 0.
@@ -55,28 +62,126 @@ def tvla(
     _check_settings(order, alpha, rule, curve, step)
     places = tuple(locate(each) for each in ([traces] if random is None else [traces, random]))
     with opened(places, channel) as sets:
-        classes = _classes(sets, labels)
-        lengths = np.concatenate([each.lengths for each in sets])
-        lengths = lengths[classes >= 0] if (classes >= 0).any() else lengths
-        columns = common_part(lengths, window)
-        base = _describe(sets, classes, columns, rule, order, alpha)
-        if min(base.counts) < (4 if rule == "classic" else 2):
-            return base
-
-        limits = Rule(order, alpha / (base.samples * order))
-        notes = _notes(sets, base, limits, lengths if Window.parse(window).stop is None else lengths[:1])
-        base = replace(base, timing=timing_test(sets, classes, alpha), notes=notes)
-        stages = max(1, min(curve, min(base.counts) // FEWEST_TRACES))
+        is_open = layout.is_open(sets, None if labels is None else np.size(labels))
+        turned = layout.other_way(sets) if is_open else None
         where = places if map else tuple(sets)
-        job = Job(
-            where, channel, columns, base.samples, classes, limits, rule == "classic", stages, step, threads
+        test = _Test(sets, where, channel, order, alpha, rule, window, curve, step, threads, map, progress)
+        result = test.run(_classes(sets, labels))
+        if turned and result.verdict == "pass":
+            other = replace(test, sets=turned, places=tuple(turned), window=None, map=None, progress=None)
+            if other.run(_classes(turned, None)).verdict == "leak":
+                raise layout.unsettled(sets)
+        return result
+
+
+@dataclass(frozen=True)
+class _Test:
+    """The arguments of `tvla`, and its open sets."""
+
+    sets: Sequence[TraceSet]
+    places: tuple[TraceSet | Path, ...]
+    channel: str | None
+    order: int
+    alpha: float
+    rule: str
+    window: Window | str | None
+    curve: int
+    step: float | None
+    threads: int | None
+    map: Map | None
+    progress: Progress | None
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        return np.concatenate([each.lengths for each in self.sets])
+
+    def run(self, labels: NDArray[np.int8]) -> TvlaResult:
+        base = self._describe(labels)
+        if not (everything := self._scan(labels)):
+            return base
+        columns = everything.job.columns
+        reached = self.lengths.clip(columns.start, columns.stop) - columns.start
+        bad = find_bad(everything.whole.marks, reached, labels, everything.whole.varying)
+        findings = self._without(bad, everything)
+        base = replace(
+            self._describe(findings.job.labels),
+            timing=timing_test(self.sets, labels, self.alpha),
+            left_out=tuple(np.flatnonzero(findings.job.labels != labels).tolist()),
         )
-        findings = Findings(_run(job, map, progress))
-        if findings.whole.noise == 0 and findings.whole.peaks.size[0] and rule != "classic":
+        wanted, _ = testable(self.lengths, labels, self.window)
+        return conclude(findings.figures(base), Evidence(self.sets, labels, wanted, findings, bad))
+
+    def _without(self, bad: BadTraces, everything: Findings) -> Findings:
+        """Test again without the bad traces, if that leaves enough."""
+        labels = everything.job.labels
+
+        def leaving_out(rows: NDArray[np.bool_]) -> Findings:
+            rest = np.where(rows, -1, labels).astype(np.int8)
+            enough = rows.any() and not self._describe(rest).reason
+            return (self._scan(rest) if enough else None) or everything
+
+        # Outlying traces that are many, or gather in one class, may be the leak itself.
+        attempts, broken, many = [bad.all], bad.all & ~bad.outlying, are_many(bad.outlying, labels)
+        if many:
+            attempts = [broken, bad.all]
+        elif favoured_class(bad.outlying, labels) is not None:
+            attempts = [bad.all, broken]
+        if bad.struck.any():
+            attempts.append(bad.all | bad.struck)
+        quiet = []
+        for findings in map(leaving_out, attempts):
+            if findings.leak:
+                return findings
+            quiet.append(findings)
+        return quiet[1] if many and not is_capture(self.sets) else quiet[0]
+
+    def _describe(self, labels: NDArray[np.int8]) -> TvlaResult:
+        """The result before any sample is read."""
+        fixed, random = (int(np.count_nonzero(labels == label)) for label in (0, 1))
+        _, columns = testable(self.lengths, labels, self.window)
+        reason = ""
+        if min(fixed, random) < FEWEST_TRACES or columns.start == columns.stop:
+            reason = f"each class needs at least {FEWEST_TRACES} traces"
+            if columns.start == columns.stop:
+                reason += f" that reach sample {columns.start}"
+            if self.sets[0].attributes.get("plan") == "repeat" and not min(fixed, random):
+                reason += ", and the plan `repeat` has one class only; capture with --plan input"
+        return TvlaResult(
+            verdict="inconclusive",
+            source=" and ".join(dict.fromkeys(each.source for each in self.sets)),
+            subject=subject_of(self.sets),
+            rule=self.rule,
+            order=int(self.order),
+            alpha=self.alpha,
+            counts=(fixed, random),
+            start=columns.start,
+            stop=columns.stop,
+            reason=reason,
+            interleaved=bool(reason) or are_interleaved(labels),
+        )
+
+    def _scan(self, labels: NDArray[np.int8]) -> Findings | None:
+        """None if there are too few traces for a t."""
+        base, classic = self._describe(labels), self.rule == "classic"
+        if min(base.counts) < (4 if classic else 2) or not base.samples:
+            return None
+        job = Job(
+            self.places,
+            self.channel,
+            slice(base.start, base.stop),
+            labels,
+            Rule(self.order, self.alpha / (base.samples * self.order)),
+            Terms(base.samples, self.alpha, classic, base.interleaved),
+            max(1, min(self.curve, min(base.counts) // FEWEST_TRACES)),
+            self.step,
+            self.threads,
+        )
+        findings = Findings(job, _run(job, self.map, self.progress))
+        if findings.whole.noise == 0 and findings.whole.peaks.size[0] and not classic:
             # Without any noise there are no false alarms to allow for, and a small leak must not hide there.
-            findings = Findings(_run(replace(job, rule=Rule(order, None)), map, None))
-        bench = sets[0].attributes.get("bench")
-        return findings.conclude(base, classes, bench.get("adc_bits") if isinstance(bench, dict) else None)
+            job = replace(job, rule=Rule(self.order, None))
+            findings = Findings(job, _run(job, self.map, None))
+        return findings
 
 
 def _check_settings(order: int, alpha: float, rule: str, curve: int, step: float | None) -> None:
@@ -108,62 +213,6 @@ def _classes(sets: Sequence[TraceSet], labels: ArrayLike | None) -> NDArray[np.i
     return classes
 
 
-def _describe(
-    sets: Sequence[TraceSet], classes: NDArray[np.int8], columns: slice, rule: str, order: int, alpha: float
-) -> TvlaResult:
-    """The result before any sample is read."""
-    fixed, random = (int(np.count_nonzero(classes == label)) for label in (0, 1))
-    reason = ""
-    if min(fixed, random) < FEWEST_TRACES:
-        reason = f"each class needs at least {FEWEST_TRACES} traces"
-        if sets[0].attributes.get("plan") == "repeat" and not min(fixed, random):
-            reason += ", and the plan `repeat` has one class only; capture with --plan input"
-    return TvlaResult(
-        verdict="inconclusive",
-        source=" and ".join(dict.fromkeys(each.source for each in sets)),
-        subject=subject_of(sets),
-        rule=rule,
-        order=int(order),
-        alpha=alpha,
-        counts=(fixed, random),
-        start=columns.start,
-        stop=columns.stop,
-        reason=reason,
-    )
-
-
-def _gaps(traces: TraceSet) -> Iterator[str]:
-    """What the recording itself leaves out, and so the test cannot have seen."""
-    attributes = traces.attributes
-    if traces.unfinished:
-        yield f"the capture stopped at {len(traces):,} of its {attributes['planned_traces']:,} traces"
-    if isinstance(coverage := attributes.get("coverage"), dict) and not coverage.get("every_cycle", True):
-        yield f"the scope covered only {coverage.get('part')}"
-    elif isinstance(rate := attributes.get("samples_per_cycle"), int | float) and 0 < rate < 1:
-        yield f"one sample stands for {1 / rate:g} cycles, which can hide a leak in one of them"
-    if isinstance(bench := attributes.get("bench"), dict) and bench.get("cycle_counts") == "simulated":
-        yield "the scope could not time the runs, so the timing test rests on the simulator's cycle counts"
-
-
-def _notes(
-    sets: Sequence[TraceSet], base: TvlaResult, rule: Rule, lengths: NDArray[np.int64]
-) -> tuple[str, ...]:
-    notes = [note for each in sets for note in _gaps(each)]
-    if np.ptp(lengths):
-        notes.append(
-            f"the traces have {lengths.min():,} to {lengths.max():,} samples; their common part is tested"
-        )
-    if len(sets) == 2 and any(len(np.unique(each.metadata.get("label", ()))) > 1 for each in sets):
-        notes.append("each set is taken as one class, though one has classes of its own; test it alone too")
-    if len(types := {each.samples.dtype.name for each in sets}) > 1:
-        notes.append(f"the two sets hold {' and '.join(sorted(types))}; check that they are in the same unit")
-    if base.order > 1 and base.rule != "classic" and sum(base.counts) < rule.fewest_for_higher_orders():
-        notes.append(
-            f"under {rule.fewest_for_higher_orders()} traces cannot show a leak that is only above order 1"
-        )
-    return tuple(notes)
-
-
 def _run(whole: Job, map: Map | None, progress: Progress | None) -> Iterator[Block]:
     jobs = [replace(whole, columns=columns) for columns in column_blocks(whole.columns, BLOCK_COLUMNS)]
     traces = int(np.count_nonzero(whole.labels >= 0))
@@ -173,7 +222,7 @@ def _run(whole: Job, map: Map | None, progress: Progress | None) -> Iterator[Blo
         nonlocal done
         done += values
         if progress:
-            progress(done, traces * whole.total_columns)
+            progress(done, traces * whole.terms.samples)
 
     if map is None:
         yield from (scan(job, tick) for job in jobs)

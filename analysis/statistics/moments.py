@@ -19,7 +19,9 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def shifted(sums: NDArray[np.float64], count: NDArray[np.int64], by: NDArray[np.float64]) -> NDArray[np.float64]:
+def shifted(
+    sums: NDArray[np.float64], count: NDArray[np.int64], by: NDArray[np.float64]
+) -> NDArray[np.float64]:
     """From the sums of d, d^2, ... over `count` values, those of d + by, (d + by)^2, ..."""
     result = np.empty_like(sums)
     for power in range(1, len(sums) + 1):

@@ -73,14 +73,15 @@ def timed(lengths, **metadata):
     """Traces of noise, whose padding would leak if it were read."""
     traces, _ = noise(len(lengths), max(lengths))
     labels = np.arange(len(lengths)) % 2
-    traces[:, min(lengths) :] += 100 * labels[:, None]
+    traces += 100 * labels[:, None] * (np.arange(max(lengths)) >= np.array(lengths)[:, None])
     return TraceSet(traces, np.array(lengths), "simulated", {"label": labels, **metadata})
 
 
 def test_lengths_that_differ_by_class_are_a_timing_leak():
     lengths = np.random.default_rng(0).integers(100, 120, 100)
     quiet = tvla(timed(lengths))
-    assert (quiet.verdict, quiet.samples, quiet.timing.leak) == ("pass", lengths.min(), False)
+    tenth_longest = min(np.sort(lengths[label::2])[-10] for label in (0, 1))
+    assert (quiet.verdict, quiet.samples, quiet.timing.leak) == ("pass", tenth_longest, False)
 
     lengths[1::2] += 15
     result = tvla(timed(lengths))

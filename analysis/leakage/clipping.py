@@ -1,0 +1,108 @@
+"""Samples that sit at an end of the ADC's range, where no leak can show."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .baseline import Baseline
+from .quality import Extreme
+
+_PILE = 8  # times as many values as at the next level, which unclipped noise of half a step or more never has
+_MOSTLY = 0.9
+# Where a signal is sampled so fast that neighbours move together, they show what a clipped tip would have.
+_TOGETHER, _LONGEST_TIP, _MOST_TIPS = 0.7, 2, 0.01
+
+
+@dataclass(frozen=True)
+class Rail:
+    """The lowest or highest median of any sample, and the samples that have it and hardly ever go past it."""
+
+    value: float
+    samples: int
+    first: int
+    values: int  # of those samples, that are on it, as the pilot suggests
+    piled: bool  # far more of them are on it than beside it
+    tips: bool  # each has neighbours that stand in for it
+
+    def join(self, later: "Rail", sign: int) -> "Rail":
+        if later.value != self.value or not self.samples:
+            return later if sign * later.value >= sign * self.value else self
+        return replace(
+            self,
+            samples=self.samples + later.samples,
+            values=self.values + later.values,
+            piled=self.piled or later.piled,
+            tips=self.tips and later.tips,
+        )
+
+
+def has_noise(baseline: Baseline, pilot: NDArray[Any]) -> bool:
+    """Whether the samples between the ends move from trace to trace, as all do that an ADC has measured."""
+    raw = baseline.raw
+    between = (raw.median > raw.median.min()) & (raw.median < raw.median.max())
+    if not between.any():
+        return bool(np.ptp(pilot, axis=0).any())
+    return bool(np.mean(raw.deviation[between] > 0) > 0.5 and np.mean(raw.far[between] > 0) >= _MOSTLY)
+
+
+def find_rail(
+    baseline: Baseline, pilot: NDArray[Any], levelled: NDArray[Any], sign: int, start: int, traces: int
+) -> Rail:
+    """`sign` is -1 for the bottom and 1 for the top. `levelled` has the pilot's noise."""
+    value = baseline.raw.median.max() if sign > 0 else baseline.raw.median.min()
+    where = np.flatnonzero(baseline.raw.median == value)
+    inward = sign * (value - pilot[:, where])
+    on, inside = int(np.count_nonzero(inward == 0)), inward[inward > 0]
+    if np.count_nonzero(inward < 0) > on / 50:
+        return Rail(float(value), 0, start, 0, piled=False, tips=True)
+    beside = int(np.count_nonzero(inside == inside.min())) if len(inside) else 0
+    short = not (where[_LONGEST_TIP:] - where[:-_LONGEST_TIP] == _LONGEST_TIP).any()
+    energy = float(np.einsum("ij,ij->", levelled, levelled))
+    together = float(np.einsum("ij,ij->", levelled[:, 1:], levelled[:, :-1])) > _TOGETHER * energy
+    values = on * traces // len(pilot)
+    return Rail(
+        float(value), len(where), start + int(where[0]), values, on >= _PILE * beside, short and together
+    )
+
+
+@dataclass(frozen=True)
+class Clipping:
+    values: int  # at an end of the range
+    rails: tuple[Rail, ...]  # on which some samples are at least half of the time
+
+    @property
+    def samples(self) -> int:
+        return sum(rail.samples for rail in self.rails)
+
+    def blinds(self, samples: int) -> bool:
+        return self.samples > _MOST_TIPS * samples or not all(rail.tips for rail in self.rails)
+
+
+def judge_clipping(
+    extremes: tuple[Extreme, Extreme],
+    rails: tuple[Rail, Rail],
+    noisy: bool,
+    adc_bits: int | None,
+    samples: int,
+) -> Clipping:
+    """The ends are those of `adc_bits`, or of any usual range, or else where a noisy signal piles up."""
+    widths = [adc_bits] if adc_bits else [8, 10, 12, 14, 16]
+    bottoms = {-0.5} | {-(2 ** (bits - 1)) for bits in widths}  # ChipWhisperer's floats span -0.5 to 0.5
+    tops = {0.5 - 2.0**-bits for bits in widths} | {2**bits - 1 for bits in widths}
+    if extremes[0].value < 0:
+        tops |= {2 ** (bits - 1) - 1 for bits in widths}
+    elif adc_bits or extremes[1].value >= 128:  # small counts start at 0 without being clipped
+        bottoms.add(0)
+
+    values, found = 0, {}
+    for extreme, rail, ends in zip(extremes, rails, (bottoms, tops), strict=True):
+        known = rail.value in ends
+        if rail.samples and (
+            (known and adc_bits) or ((noisy or 2 * rail.samples > samples) and (known or rail.piled))
+        ):
+            found[rail.value] = rail
+        if extreme.value in ends or extreme.value in found:
+            values += extreme.count
+    return Clipping(values or sum(rail.values for rail in found.values()), tuple(found.values()))

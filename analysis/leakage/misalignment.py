@@ -1,0 +1,123 @@
+"""Whether traces are in step: pairs of them must match best where they lie."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+from leaklab.traces import TraceSet
+
+from .baseline import pilot_rows
+from .reading import read_rows
+
+Floats = NDArray[np.float64]
+
+_TRACES = 32
+_WIDEST, _NARROWEST, _FACTOR = 1 << 15, 128, 6  # samples in a window
+_PLACES = 8  # windows of each width
+_MISMATCHED = 0.25  # of the pairs; fewer traces out of step stand out as bad ones
+_PREDICTORS = 12  # take out six tones, such as hum and a clock, and the noise's colour
+_MARGIN = 0.75  # standard deviations past the best match that noise is expected to give
+_SLOW = 16  # samples; what changes more slowly is a level, not a pattern
+_FEWEST_CROSSINGS = 48
+_MOST_SLACK = 2  # samples
+
+
+@dataclass(frozen=True)
+class Misalignment:
+    start: int
+    stop: int
+    share: float  # of the pairs that match better when one trace is shifted
+    shift: int  # their median shift, in samples
+
+
+def find_misalignment(
+    sets: Sequence[TraceSet], lengths: NDArray[np.int64], columns: slice
+) -> Misalignment | None:
+    """The widest window in which the traces are out of step. A length of 0 leaves a trace out."""
+    for window in _windows(columns):
+        rows = pilot_rows(np.where(lengths >= window.stop, 1, 0), _TRACES)
+        if rows.sum() < _TRACES // 4:
+            continue
+        values = read_rows(sets, rows, window).astype(np.float64)
+        values -= np.median(values, axis=1, keepdims=True)
+        values = np.clip(values, *np.quantile(values[:, :: -(-values.shape[1] // 1024)], [0.005, 0.995]))
+        fast = _fast(values)
+        slack = _slack(fast)
+        for shifts in (_faint_shifts(values, slack), _gross_shifts(fast, slack)):
+            if (share := float(np.mean(shifts != 0))) >= _MISMATCHED:
+                shift = int(np.median(np.abs(shifts[shifts != 0])))
+                return Misalignment(window.start, window.stop, share, shift)
+    return None
+
+
+def _windows(columns: slice) -> Iterator[slice]:
+    """Wide ones find a large shift or a faint pattern, and narrow ones a shift that keeps changing."""
+    total = columns.stop - columns.start
+    width = min(total, _WIDEST)
+    while width >= min(max(total, _NARROWEST // 4), _NARROWEST):
+        places = min(-(-total // width), _PLACES if width < _WIDEST else 2)
+        for start in np.linspace(columns.start, columns.stop - width, places).astype(int).tolist():
+            yield slice(start, start + width)
+        width = max(width // _FACTOR, _NARROWEST) if width >= 2 * _NARROWEST else 0
+
+
+def _matches(values: NDArray[Any], others: NDArray[Any]) -> tuple[Floats, NDArray[np.int64]]:
+    """Each row's sums of products with the other's, and their shifts: 0 first, and up to 3/4 of a row."""
+    width = values.shape[1]
+    size, reach = fft.next_fast_len(2 * width, real=True), 3 * width // 4
+    shifts = np.r_[0 : reach + 1, -reach:0]
+    spectra = [fft.rfft(each.astype(np.float32), size) for each in (values, others)]
+    return fft.irfft(spectra[0] * spectra[1].conj(), size)[:, shifts], shifts
+
+
+def _faint_shifts(values: Floats, slack: int) -> NDArray[np.int64]:
+    """For each trace and the next, a shift at which they match beyond chance and twice as well as at 0; or 0.
+
+    Only the signs of what earlier samples do not predict are compared. Any noise then gives coin tosses.
+    """
+    taps = np.lib.stride_tricks.sliding_window_view(values - values.mean(axis=1)[:, None], _PREDICTORS + 1, 1)
+    some = taps[:, :: -(-taps.shape[1] // 256)].reshape(-1, _PREDICTORS + 1)
+    weights = np.linalg.lstsq(some[:, :-1], some[:, -1], rcond=None)[0]
+    rest = np.einsum("ijk,k->ij", taps, np.append(-weights, 1))
+    signs = np.sign(rest - np.median(rest, axis=1, keepdims=True))
+    signs -= signs.mean(axis=1, keepdims=True)
+
+    width = signs.shape[1]
+    sums, shifts = _matches(signs, np.roll(signs, 1, axis=0))
+    # Bartlett's formula, for what dependence is left within a trace.
+    own = _matches(signs, signs)[0][:, np.abs(shifts) <= width // 4] / width
+    variance = np.maximum((own * np.roll(own, 1, axis=0)).sum(axis=1), own[:, 0] * np.roll(own[:, 0], 1))
+    scores = sums / np.sqrt(np.maximum(variance, 1 / width)[:, None] * (width - np.abs(shifts)))
+    best, unshifted = scores.max(axis=1), scores[:, np.abs(shifts) <= slack].max(axis=1, initial=0)
+    beyond = (best - unshifted > np.sqrt(2 * np.log(len(shifts))) + _MARGIN) & (best > 2 * unshifted)
+    return np.where(beyond, shifts[scores.argmax(axis=1)], 0)
+
+
+def _gross_shifts(fast: Floats, slack: int) -> NDArray[np.int64]:
+    """The same for a shift that removes three quarters of their difference, such as a clock's phase."""
+    sums, shifts = _matches(fast, np.roll(fast, 1, axis=0))
+    best, unshifted = sums.max(axis=1), sums[:, np.abs(shifts) <= slack].max(axis=1)
+    # A few slow swings, or one far value, would match another trace's at some shift by chance.
+    lively = np.count_nonzero(np.diff(fast > 0), axis=1) >= _FEWEST_CROSSINGS
+    even = (fast**4).sum(axis=1) <= 1 / _SLOW
+    beyond = lively & even & (best > 0.75) & (1 - unshifted > 4 * (1 - best) + 1e-3)
+    return np.where(beyond, shifts[sums.argmax(axis=1)], 0)
+
+
+def _fast(values: Floats) -> Floats:
+    """Each row without its level, and with a norm of 1."""
+    totals = np.cumsum(values, axis=1)
+    fast = values[:, _SLOW // 2 : -_SLOW // 2] - (totals[:, _SLOW:] - totals[:, :-_SLOW]) / _SLOW
+    fast -= fast.mean(axis=1, keepdims=True)
+    return fast / np.maximum(np.linalg.norm(fast, axis=1, keepdims=True), np.finfo(float).tiny)
+
+
+def _slack(fast: Floats) -> int:
+    """The shift within which a pulse still overlaps itself by half, and so smears nothing. A scope that does
+    not follow the chip's clock always has some."""
+    overlaps = [np.mean(np.sum(fast[:, lag:] * fast[:, :-lag], axis=1)) for lag in range(1, _MOST_SLACK + 1)]
+    return int(np.cumprod(np.array(overlaps) >= 0.5).sum())
