@@ -8,6 +8,7 @@ from .opening import open_traces
 from .output import atomic_output, check_output
 from .saving import Saved, convert_traces, save_traces
 from .scratch import scratch_folder, temporary_folder
+from .selection import Selection
 from .store.writer import TraceWriter
 from .traceset import Source, Trace, TraceSet
 from .window import Window
@@ -15,6 +16,7 @@ from .window import Window
 __all__ = [
     "InputError",
     "Saved",
+    "Selection",
     "Source",
     "Trace",
     "TraceSet",

@@ -6,7 +6,7 @@ from .errors import InputError
 
 MAX_TRACES = 50_000_000
 MAX_ARRAYS = 10_000  # arrays, variables or channels in one file
-MAX_FILES = 1_000_000  # in a folder
+MAX_FILES = 1_000_000  # in a folder; also datasets or segments in a file that has one a trace
 MAX_SETTINGS_BYTES = 1 << 22
 MAX_LINE_CHARACTERS = 1 << 27
 MAX_METADATA_BYTES = 1 << 29  # of one field, over all traces

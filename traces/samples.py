@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .errors import damaged, reading
+from .indexing import take
 from .traceset import Samples
 
 # Reading through a gap this small costs less than one more system call.
@@ -26,12 +27,25 @@ class Lazy:
     dtype: np.dtype[Any]
     read: Callable[[slice, slice], NDArray[Any]]
 
-    def __getitem__(self, index: tuple[slice, slice], /) -> NDArray[Any]:
-        rows, columns = (range(size)[part] for size, part in zip(self.shape, index, strict=True))
-        if not rows or not columns:
-            return np.empty((len(rows), len(columns)), self.dtype)
-        block = self.read(_span(rows), _span(columns))
-        return np.asarray(block, self.dtype)[:: rows.step, :: columns.step]
+    def __getitem__(self, index: Any, /) -> NDArray[Any]:
+        """Any index that NumPy takes."""
+        return take(self.read, self.shape, self.dtype, index)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("the samples are in a file, so an array of them is always a copy")
+        return np.asarray(self[:, :], dtype)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def ndim(self) -> int:
+        return 2
+
+    @property
+    def size(self) -> int:
+        return self.shape[0] * self.shape[1]
 
 
 def _span(indices: range) -> slice:

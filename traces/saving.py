@@ -59,7 +59,7 @@ def save_traces(
     lost = [name for name in traces.attributes if name not in ("source", "format_version")]
     if lost and not writer.keeps_attributes:
         notes.append(f"{path.suffix} cannot hold these attributes: {', '.join(lost)}")
-    notes += guess_notes(traces)
+    notes += [*guess_notes(traces), *traces.notes]
     if traces.unfinished:
         notes.append("the capture of this set is unfinished")
     return Saved(path, len(traces), longest, traces.source, notes)
@@ -84,6 +84,8 @@ def convert_traces(
     target: str | Path,
     *,
     channel: str | None = None,
+    delimiter: str | None = None,
+    skip_rows: int = 0,
     unequal: Unequal | None = None,
     force: bool = False,
     progress: Progress | None = None,
@@ -92,5 +94,5 @@ def convert_traces(
     note_input(Path(source))
     writer_for(Path(target))
     check_output(Path(target), force)
-    with open_traces(source, channel) as traces:
+    with open_traces(source, channel, delimiter=delimiter, skip_rows=skip_rows) as traces:
         return save_traces(traces, target, unequal=unequal, force=force, progress=progress)

@@ -18,7 +18,7 @@ BLOCK_SAMPLES = 1 << 22
 
 
 class Samples(Protocol):
-    """A traces x samples array that need not be in memory."""
+    """A traces x samples array that need not be in memory. It is indexed as in NumPy."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -26,7 +26,7 @@ class Samples(Protocol):
     @property
     def dtype(self) -> np.dtype[Any]: ...
 
-    def __getitem__(self, index: tuple[slice, slice], /) -> NDArray[Any]: ...
+    def __getitem__(self, index: Any, /) -> NDArray[Any]: ...
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,7 @@ class TraceSet:
     close: Callable[[], None] = lambda: None
     unfinished: bool = False  # its capture stopped early, or is still running
     origin: Path | None = None  # the file or folder that it is read from
+    notes: tuple[str, ...] = ()  # what its file holds besides, and what was assumed in reading it
 
     @classmethod
     def from_array(cls, array: ArrayLike, source: Source = "imported") -> Self:

@@ -40,6 +40,15 @@ _FLAGS = {
     "debug": (Annotated[bool, typer.Option("--debug", help="Show the traceback of an error.")], False),
 }
 
+# Every command that has --channel gets these too.
+_TEXT_OPTIONS: dict[str, tuple[Any, Any]] = {
+    "delimiter": (
+        Annotated[str | None, typer.Option(help="In text, what parts the cells: such as ';', tab or space.")],
+        None,
+    ),
+    "skip_rows": (Annotated[int, typer.Option(help="In text, how many lines at the top to pass over.")], 0),
+}
+
 # Any file that is read is guarded from then on. These are guarded from the start, before any long work.
 _INPUTS = ("file", "random", "labels", "training", "attacked", "truth", "key", "firmware")
 
@@ -118,6 +127,14 @@ def _guarding(arguments: Mapping[str, Any]) -> AbstractContextManager[None]:
     return guarding_inputs(*(path for path in given if isinstance(path, Path)))
 
 
+def _fold_text_options(arguments: dict[str, Any]) -> None:
+    from leaklab.traces import Selection
+
+    delimiter, skip_rows = arguments.pop("delimiter", None), arguments.pop("skip_rows", 0)
+    if delimiter is not None or skip_rows:
+        arguments["channel"] = Selection(arguments["channel"], delimiter, skip_rows)
+
+
 def _explain(error: BaseException) -> tuple[str, Status]:
     if isinstance(error, KeyboardInterrupt):
         return "interrupted", Status.INTERRUPTED
@@ -156,6 +173,7 @@ def command(function: Callable[..., Outcome]) -> Callable[..., None]:
     def run(*, as_json: bool, debug: bool, **arguments: Any) -> None:
         try:
             with _saying_the_log(), _guarding(arguments):
+                _fold_text_options(arguments)
                 outcome = function(**arguments)
             document = json.dumps(outcome.data, default=str, allow_nan=False)
         except (Exception, KeyboardInterrupt) as error:
@@ -173,4 +191,5 @@ def command(function: Callable[..., Outcome]) -> Callable[..., None]:
             console().print(outcome.text)
         raise typer.Exit(outcome.status)
 
-    return with_parameters(run, inspect.signature(function).parameters.values(), _FLAGS)
+    own = inspect.signature(function).parameters
+    return with_parameters(run, own.values(), _TEXT_OPTIONS | _FLAGS if "channel" in own else _FLAGS)

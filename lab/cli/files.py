@@ -56,7 +56,7 @@ def _info_rows(facts: dict[str, Any]) -> list[tuple[str, object]]:
             (f"  {each['name']}", f"{each['traces']:,} x {each['samples']:,} samples, {_values(each)}")
             for each in facts["channels"]
         ]
-    return rows + [("note", note) for note in facts["notes"] or ()]
+    return rows + [("note", note) for note in facts["notes"]]
 
 
 def _values(facts: dict[str, Any]) -> str:

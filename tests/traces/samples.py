@@ -46,3 +46,19 @@ def write_trc(path, codes, order="<", prefix=b"#9000000000"):
     samples = codes.astype(codes.dtype.newbyteorder(order)).tobytes()
     path.write_bytes(prefix + descriptor + b"hello" + times + samples)
     return path
+
+
+def write_bin(path, channels, version="10", kinds=(1,)):
+    """Keysight's, at 1 MS/s. Segments take turns among the channels, and each further buffer is negated."""
+    wide, body, count = "Q" if version == "03" else "I", bytearray(), 0
+    for number, rows in enumerate(zip(*channels.values(), strict=True), 1):
+        for label, row in zip(channels, rows, strict=True):
+            texts = (b"", b"", b"DSO-X:CN1", label.encode())
+            numbers = (144, 1, len(kinds), len(row), 1, 0, 0, 1e-6, 0, 2, 1)
+            body += struct.pack("<5If3d2I16s16s24s16sdI4x", *numbers, *texts, number / 2, number)
+            for sign, kind in zip((1, -1), kinds, strict=False):
+                header = struct.Struct(f"<IHH{wide}")
+                body += header.pack(header.size, kind, 4, 4 * len(row)) + (sign * row).astype("<f4").tobytes()
+            count += 1
+    path.write_bytes(b"AG" + version.encode() + struct.pack(f"<{wide}I", len(body), count) + body)
+    return path

@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 import pytest
 import scipy.io
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leaklab.traces import InputError, open_traces, read_labels
@@ -44,6 +44,7 @@ def test_a_huge_file_is_read_in_little_memory(tmp_path):
     tracemalloc.start()
     with open_traces(path) as traces:
         assert traces.samples[:, -1000:].sum(axis=1).tolist() == [0, 0, 0, 7, 0]
+        assert traces.samples[[3, 0], :: 10**8 - 1].shape == (2, 11) and traces.samples[3, [0, -1]].sum() == 7
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     path.unlink()
@@ -147,3 +148,47 @@ def test_labels_from_npy_and_bad_labels(tmp_path):
         (tmp_path / "labels.txt").write_text(text)
         with pytest.raises(InputError, match=cause):
             read_labels(tmp_path / "labels.txt")
+
+
+def indices(size):
+    places = st.integers(-size, size - 1)
+    masks = st.randoms().map(lambda chance: np.random.default_rng(chance.getrandbits(8)).random(size) < 0.5)
+    return places | places.map(np.int64) | st.slices(size) | st.lists(places, max_size=4) | masks
+
+
+@settings(max_examples=200)
+@given(index=indices(6) | st.tuples(indices(6) | st.just(...), indices(3000)))
+def test_any_index_equals_numpys(stored_in_many_ways, index):
+    samples = stored_in_many_ways[0].samples
+    try:
+        expected = TRACES[index]
+    except IndexError:
+        with pytest.raises(IndexError):
+            samples[index]
+    else:
+        assert type(samples[index]) is type(expected) and np.array_equal(samples[index], expected)
+
+
+def test_samples_behave_as_an_array(stored_in_many_ways):
+    at = np.s_
+    usual = [
+        0,
+        at[0, :100],
+        at[:5],
+        at[[0, 2], :],
+        at[-1, -1],
+        at[None, 1],
+        at[..., None],
+        (),
+        ...,
+        TRACES > 90,
+    ]
+    for samples in (traces.samples for traces in stored_in_many_ways):
+        for index in [*usual, np.ix_([3, 1], [9, 9, 2]), at[1, ..., 2]]:
+            assert np.array_equal(samples[index], TRACES[index])
+        assert np.array_equal(np.asarray(samples), TRACES) and np.asarray(samples, float).dtype == float
+        assert np.array_equal(list(samples), TRACES) and np.mean(samples) == TRACES.mean()
+        assert (len(samples), samples.ndim, samples.size) == (6, 2, 18_000)
+        for index in (6, at[0, 3000], at[0, 0, 0], 0.5, [True], "a"):
+            with pytest.raises(IndexError):
+                samples[index]

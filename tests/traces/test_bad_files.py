@@ -18,7 +18,7 @@ import scipy.io
 
 from leaklab.traces import InputError, TraceWriter, convert_traces, describe_traces, read_labels
 from tests.traces.helpers import append_until, noise, read_all
-from tests.traces.samples import write_project, write_trc, write_trs
+from tests.traces.samples import write_bin, write_project, write_trc, write_trs
 
 TRACES = noise((4, 60))
 
@@ -164,6 +164,10 @@ def good(tmp_path_factory):
     np.savez_compressed(folder / "deflated.npz", traces=TRACES, label=np.arange(4))
     write_trs(folder / "a.trs", TRACES)
     write_trc(folder / "a.trc", TRACES)
+    write_bin(folder / "a.bin", {"1": TRACES})
+    scipy.io.savemat(folder / "pico.mat", {"Tinterval": 1e-6, "A": TRACES[:1].T / 7}, format="4")
+    named = "".join(f"{row[0]:02x}ff,fixed,{row[1]},{row[2]}\n" for row in TRACES)
+    (folder / "fields.csv").write_text(f"key,label,s0,s1\n{named}")
     write_project(folder / "project", "run", [TRACES])
     shutil.make_archive(folder / "a", "zip", folder / "project")
     write_zarr(folder / "zarr", TRACES.tobytes())
@@ -178,6 +182,7 @@ def good(tmp_path_factory):
 
 
 WHOLE = ["a.npy", "deflated.npz", "a.trs", "a.trc", "a.zip", "a.h5", "ours.npz", "ours.trs", "ours.csv"]
+WHOLE += ["a.bin", "pico.mat"]
 
 
 @pytest.mark.parametrize("name", WHOLE)
@@ -201,7 +206,9 @@ def mutated(data, chance):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("name", [*WHOLE, "scope.csv", "journal.h5", "zarr/.zarray", "project/run.cwp"])
+@pytest.mark.parametrize(
+    "name", [*WHOLE, "scope.csv", "fields.csv", "journal.h5", "zarr/.zarray", "project/run.cwp"]
+)
 def test_fuzzed_files_are_read_or_refused(good, tmp_path, name):
     shutil.copytree(good, tmp_path, dirs_exist_ok=True)
     data, chance, refusals = (good / name).read_bytes(), random.Random(name), 0

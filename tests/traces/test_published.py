@@ -17,6 +17,9 @@ SHAPES = {  # traces, samples, channels
     "formats/rigol/DS1054Z-A.csv": (1, 1200, 4),
     "formats/rigol/DS1102E-D.csv": (1, 600, 2),
     "formats/keysight/scope_0.csv": (1, 2000, 2),
+    "formats/keysight/one-channel.bin": (1, 2000, 1),
+    "formats/keysight/two-channels.bin": (1, 4000, 2),
+    "formats/tektronix/waveform.h5": (1, 10_000, 1),
     "formats/picoscope/Wellenform.csv": (1, 7817, 1),
     "formats/tektronix/F0000CH2.CSV": (1, 2500, 1),
     "recordings/aes-cw-projects/Tutorial_B5.cwp": (50, 5000, 1),
@@ -34,6 +37,14 @@ def test_shapes(shared, pattern):
     facts = describe_traces(next(shared.glob(pattern)))
     assert (facts["traces"], facts["samples"], len(facts["channels"])) == SHAPES[pattern]
     assert facts["source"] == "imported"
+
+
+@pytest.mark.parametrize(
+    ("name", "rate"),
+    [("keysight/one-channel.bin", 2e6), ("keysight/two-channels.bin", 2e9), ("tektronix/waveform.h5", 1e8)],
+)
+def test_sample_rates(shared, name, rate):
+    assert describe_traces(shared / "formats" / name)["sample_rate"] == rate
 
 
 def test_a_lecroy_header_with_no_samples_is_refused(shared):

@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from ..errors import InputError, reading
-from ..inputs import note_input
+from ..selection import Selection
 from ..traceset import Progress, TraceSet
 from .contents import Contents
 
@@ -21,6 +21,8 @@ READERS = {
     ".cwp": "chipwhisperer",
     ".trs": "trs",
     ".trc": "lecroy",
+    ".bin": "keysight",
+    ".wfm": "tektronix",
     ".mat": "matlab",
     ".csv": "text",
     ".tsv": "text",
@@ -50,11 +52,16 @@ WRITERS = {
 }
 
 
-def read_contents(path: Path, stack: ExitStack) -> Contents:
+def read_contents(path: Path, stack: ExitStack, options: Selection) -> Contents:
     """Open a file by its suffix. `stack` gets whatever has to be closed afterwards."""
-    note_input(path)
     with reading(path):
-        return import_module(f"{__name__}.{_reader(path)}").read(path, stack)
+        name = _reader(path)
+        read = import_module(f"{__name__}.{name}").read
+        if name in ("text", "containers"):  # a folder may hold text
+            return read(path, stack, options)
+        if options.delimiter or options.skip_rows:
+            raise InputError(f"--delimiter and --skip-rows are for text, which {path} is not")
+        return read(path, stack)
 
 
 def _reader(path: Path) -> str:
@@ -62,6 +69,10 @@ def _reader(path: Path) -> str:
         return "containers"
     if not path.is_file():
         raise InputError(f"{path} is not a regular file" if path.exists() else f"{path} does not exist")
+    if path.suffix.lower() == ".isf":
+        raise InputError(
+            f"{path} is in Tektronix's internal format, which is not read; save it as CSV or .wfm"
+        )
     if path.suffix.lower() not in READERS:
         raise InputError(f"cannot tell the format of {path}: its name should end in {', '.join(READERS)}")
     if not path.stat().st_size:

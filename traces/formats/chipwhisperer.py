@@ -16,7 +16,7 @@ from ..errors import InputError, damaged
 from ..limits import MAX_ARRAYS, check_count
 from ..samples import cropped, stacked
 from ..traceset import TraceSet
-from .contents import Contents, imported, rate_of
+from .contents import Contents, imported, left_out, rate_of
 from .npy import npy_array
 from .tree import Folder, Tree, climbs_out, read_settings
 
@@ -67,7 +67,10 @@ def _project(tree: Tree, name: str) -> TraceSet:
     for config in configs:
         if not tree.has(config):
             raise InputError(f"{tree.path / name} needs {config!r}; put the project's data folder beside it")
-    return _joined(tree, list(dict.fromkeys(map(posixpath.normpath, configs))))
+    traces = _joined(tree, list(dict.fromkeys(map(posixpath.normpath, configs))))
+    off = [key for key, value in settings.items() if key.startswith("enabled") and value.lower() == "false"]
+    disabled = [settings.get(key.replace("enabled", "tracefile"), key) for key in off]
+    return replace(traces, notes=(*traces.notes, *left_out("disabled segments", disabled)))
 
 
 def _joined(tree: Tree, configs: list[str]) -> TraceSet:
@@ -79,12 +82,19 @@ def _joined(tree: Tree, configs: list[str]) -> TraceSet:
         parts = [segment.metadata[field] for segment in segments if field in segment.metadata]
         if len(parts) == len(segments) and len({part.shape[1:] for part in parts}) == 1:
             metadata[field] = np.concatenate(parts)
+    stored = (name for config in configs for name in _side_arrays(tree, config))
     return replace(
         segments[0],
+        notes=left_out("arrays", [name for name in stored if _FIELDS.get(name) not in metadata]),
         samples=stacked([segment.samples for segment in segments]),
         lengths=np.concatenate([segment.lengths for segment in segments]),
         metadata=metadata,
     )
+
+
+def _side_arrays(tree: Tree, config: str) -> list[str]:
+    stem = posixpath.join(posixpath.dirname(config), _settings(tree, config)["prefix"])
+    return [name for name in (*_FIELDS, "knownkey") if tree.has(f"{stem}{name}.npy")]
 
 
 def _segment(tree: Tree, config: str) -> TraceSet:

@@ -1,6 +1,6 @@
 """What a reader returns: the channels that a file holds."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ class Contents:
     default: str | None = None  # the obvious one of several
     others: Mapping[str, Opener] = field(default_factory=dict)  # unlikely arrays, opened only by name
     guessed: bool = False  # the one channel is `rows` or `columns`, by nothing but the table's shape
+    aliases: Mapping[str, str] = field(default_factory=dict)  # shorter names of channels
 
     @classmethod
     def single(cls, format: str, traces: TraceSet, name: str = "traces") -> "Contents":
@@ -37,6 +38,16 @@ def imported(
     check_count(path, count, MAX_TRACES, "traces")
     known = {name: value for name, value in attributes.items() if value is not None and value != ""}
     return TraceSet(samples, np.full(count, width, np.int64), "imported", metadata or {}, known)
+
+
+def listed(names: Iterable[str]) -> str:
+    shown = [repr(name[:100]) for name in dict.fromkeys(names)]
+    return ", ".join(shown[:20]) + (f" and {len(shown) - 20:,} more" if len(shown) > 20 else "")
+
+
+def left_out(kind: str, names: Iterable[str]) -> tuple[str, ...]:
+    """The note on what a file holds and its set does not, if there is any such thing."""
+    return (f"{kind} left out: {text}",) if (text := listed(names)) else ()
 
 
 def rate_of(interval: float | None) -> float | None:

@@ -1,10 +1,11 @@
-"""MATLAB's .mat. Version 7.3 is HDF5; SciPy reads the earlier ones."""
+"""MATLAB's .mat. Version 7.3 is HDF5; SciPy reads 5 to 7."""
 
 import json
 import os
 import subprocess
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,27 +16,41 @@ from ..limits import MAX_ARRAYS, allowed_expansion
 from ..scratch import temporary_folder
 from ..store.datasets import check_dataset, list_datasets, open_hdf5
 from . import matlab_unpack
-from .arrays import Array, from_arrays, sliceable
+from .arrays import UNREAD, Array, from_arrays, sliceable
 from .contents import Contents
+from .matlab4 import is_version_4, read_version_4
 from .npy import npy_array
-from .tree import Folder
+from .over_range import clamped
+from .tree import Folder, open_region
 
 
 def read(path: Path, stack: ExitStack) -> Contents:
-    return from_arrays(path, "MATLAB", (_version_7_3 if h5py.is_hdf5(path) else _earlier)(path, stack))
+    region = open_region(path, stack)
+    if h5py.is_hdf5(path):
+        arrays = _version_7_3(path, stack)
+    else:
+        arrays = read_version_4(region) if is_version_4(region) else _version_5(path, stack)
+    if {"Tinterval", "Tstart", "T"} & {*arrays}:  # PicoScope, whose channels are A to H
+        for name in {*arrays} & {*"ABCDEFGH"}:
+            arrays[name] = replace(arrays[name], finish=partial(clamped, path))
+    return from_arrays(path, "MATLAB", arrays)
 
 
 def _version_7_3(path: Path, stack: ExitStack) -> dict[str, Array]:
     arrays = {}
     for name, dataset in list_datasets(path, stack.enter_context(open_hdf5(path))).items():
-        is_data = not name.startswith("#") and not {"MATLAB_empty", "MATLAB_object_decode"} & {*dataset.attrs}
+        is_data = not {"MATLAB_empty", "MATLAB_object_decode"} & {*dataset.attrs}
         is_text = dataset.attrs.get("MATLAB_int_decode") == 2
+        if name.startswith("#"):
+            continue
         if is_data and not is_text and dataset.ndim == 2 and dataset.dtype.kind in "biuf":
             arrays[name] = sliceable(dataset, partial(check_dataset, path, dataset)).transposed()
+        else:
+            arrays[name] = UNREAD
     return arrays
 
 
-def _earlier(path: Path, stack: ExitStack) -> dict[str, Array]:
+def _version_5(path: Path, stack: ExitStack) -> dict[str, Array]:
     """SciPy's parser can crash on damage and unpacks any bomb, so it gets a process with capped memory."""
     folder = Folder(stack.enter_context(temporary_folder()), stack)
     limits = (allowed_expansion(path.stat().st_size), MAX_ARRAYS)
@@ -59,4 +74,5 @@ def _earlier(path: Path, stack: ExitStack) -> dict[str, Array]:
         )
     if "damage" in answer:
         raise damaged(path, answer["damage"])
-    return {name: npy_array(folder, f"{number}.npy") for number, name in enumerate(answer["names"])}
+    arrays = {name: npy_array(folder, f"{number}.npy") for number, name in enumerate(answer["names"])}
+    return arrays | dict.fromkeys(answer["unread"], UNREAD)

@@ -17,12 +17,13 @@ _INTERPRETER_BYTES = 1 << 28
 _ITEM_BYTES = {"double": 8, "single": 4, "int64": 8, "int32": 4, "int16": 2, "uint16": 2}
 
 
-def _flatten(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
-    if not isinstance(value, np.ndarray):
-        return
-    if value.dtype.kind in "biuf":
+def _flatten(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any] | None]]:
+    """None stands for text and whatever else is not read."""
+    if not isinstance(value, np.ndarray) or not (value.dtype.kind in "biuf" or value.dtype.hasobject):
+        yield name, None
+    elif not value.dtype.hasobject:
         yield name, value
-    elif value.dtype.hasobject:  # a struct or a cell array
+    else:  # a struct or a cell array
         for index, item in enumerate(value.flat, 1):
             place = name if value.size == 1 else f"{name}/{index}"
             for field in value.dtype.names or ():
@@ -43,7 +44,8 @@ def unpack(path: str, folder: Path, most_bytes: int, most_arrays: int) -> dict[s
             raise MemoryError
         variables = loadmat(path, appendmat=False, mat_dtype=True)
         named = (item for item in variables.items() if not item[0].startswith("__"))
-        arrays = [pair for name, value in named for pair in _flatten(name, value)]
+        found = [pair for name, value in named for pair in _flatten(name, value)]
+        arrays = [(name, array) for name, array in found if array is not None]
     except MemoryError:
         return {"too_large": True}
     except Exception as error:
@@ -55,7 +57,7 @@ def unpack(path: str, folder: Path, most_bytes: int, most_arrays: int) -> dict[s
             np.save(folder / f"{number}.npy", np.ascontiguousarray(array), allow_pickle=False)
     except OSError as error:
         return {"errno": error.errno or errno.ENOSPC}  # NumPy gives none for a short write
-    return {"names": [name for name, _ in arrays]}
+    return {"names": [name for name, _ in arrays], "unread": [name for name, array in found if array is None]}
 
 
 if __name__ == "__main__":

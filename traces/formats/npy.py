@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..errors import InputError, damaged
 from ..samples import Lazy, transposed
 from ..traceset import Progress, Samples, TraceSet
-from .arrays import Array, as_traces, matrix_shape
+from .arrays import Array, as_traces, from_arrays, matrix_shape
 from .contents import Contents
 from .tree import Folder, Tree
 
@@ -53,7 +53,10 @@ def npy_array(tree: Tree, name: str) -> Array:
 
 
 def read(path: Path, stack: ExitStack) -> Contents:
-    traces = as_traces(path, npy_array(Folder(path.parent, stack), path.name))
+    array = npy_array(Folder(path.parent, stack), path.name)
+    if array.dtype.names and not array.dtype.hasobject:
+        return from_arrays(path, "NumPy array", {"records": array})
+    traces = as_traces(path, array)
     traces.samples[:1, :1]  # opens the file now, so that it may be renamed or replaced afterwards
     return Contents.single("NumPy array", traces)
 

@@ -8,21 +8,23 @@ import io
 import math
 import struct
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from trsfile import Header, SampleCoding
-from trsfile.parametermap import TraceParameterDefinitionMap
+from trsfile.parametermap import TraceParameterDefinitionMap, TraceSetParameterMap
 from trsfile.traceparameter import ParameterType, TraceParameterDefinition
 
 from ..errors import InputError, damaged
+from ..fields import as_classes, text_field
 from ..limits import MAX_METADATA_BYTES, MAX_SETTINGS_BYTES, check_count
 from ..samples import Region
 from ..store.attributes import ATTRIBUTES, encode_attributes, with_attributes
 from ..traceset import Progress, TraceSet
-from .contents import Contents, imported, rate_of
+from .contents import Contents, imported, left_out, rate_of
 from .guessed import stored_set
 from .tree import open_region
 
@@ -31,6 +33,8 @@ _MAX_TAGS = 4096
 _MAX_DATA_BYTES = 32_767
 _OURS = f"{ATTRIBUTES}=".encode()
 _STANDARD_NAMES = {"INPUT": "input", "OUTPUT": "output", "KEY": "key", "LEGACY_DATA": "data"}
+_LABEL_NAMES = ("LABEL", "TVLA:SET_INDEX", "TVLA_SET_INDEX")
+_DISPLAY_SETTINGS = ("DISPLAY_HINT:", "X_SCALE", "Y_SCALE", "X_OFFSET", "TRACE_OFFSET")
 _TYPES = {
     ParameterType.BOOL: "?",
     ParameterType.BYTE: "u1",
@@ -78,8 +82,33 @@ def read(path: Path, stack: ExitStack) -> Contents:
         description=text(Header.DESCRIPTION),
     )
     if tags.get(Header.DESCRIPTION, b"").startswith(_OURS):
-        traces = with_attributes(path, traces, tags[Header.DESCRIPTION].removeprefix(_OURS))
-    return stored_set(path, _FORMAT, traces)
+        return stored_set(
+            path, _FORMAT, with_attributes(path, traces, tags[Header.DESCRIPTION][len(_OURS) :])
+        )
+    notes = _parameter_notes(tags.get(Header.TRACE_SET_PARAMETERS, b""))
+    if 4 * count * title > MAX_METADATA_BYTES:
+        notes += left_out("fields", ["title"])
+    elif title and len(set(titles := _texts(region.matrix(start, (count, title), "u1", stride)[:, :]))) > 1:
+        traces = replace(traces, metadata={"title": text_field(str(path), titles), **traces.metadata})
+    return Contents.single(_FORMAT, replace(traces, notes=notes))
+
+
+def _texts(rows: NDArray[np.uint8]) -> list[str]:
+    return [row.tobytes().decode(errors="replace").strip("\0 ") for row in rows]
+
+
+def _parameter_notes(coded: bytes) -> tuple[str, ...]:
+    """On the parameters of the whole set, which also say what its TVLA classes are."""
+    try:
+        parameters = TraceSetParameterMap.deserialize(io.BytesIO(coded)) if coded else {}
+    except Exception:  # the traces do not depend on them
+        return left_out("parameters", ["all, as they are damaged"])
+    names = [name for name in parameters if not name.startswith(_DISPLAY_SETTINGS)]
+    sets = [name for name in names if name.startswith("TVLA:SET")]
+    classes = (
+        f"label {name.removeprefix('TVLA:SET')} is {parameters[name].value!r:.40}" for name in sets[:10]
+    )
+    return (*classes, *left_out("parameters", [name for name in names if name not in sets]))
 
 
 def _read_tags(region: Region) -> tuple[dict[Header, bytes], int]:
@@ -103,11 +132,15 @@ def _fields(rows: NDArray[np.uint8], coded: bytes) -> dict[str, NDArray[Any]]:
     definitions = TraceParameterDefinitionMap.deserialize(io.BytesIO(coded)) if coded else {}
     fields = {}
     for name, field in definitions.items():
+        raw = rows[:, field.offset : field.offset + field.length * field.param_type.byte_size]
+        is_label = name in _LABEL_NAMES and "label" not in fields
+        ours = "label" if is_label else _STANDARD_NAMES.get(name, name)
         if field.length and field.param_type in _TYPES:
-            size = field.length * field.param_type.byte_size
-            values = rows[:, field.offset : field.offset + size].view(_TYPES[field.param_type])
             shape = (len(rows), field.length) if field.length > 1 else (len(rows),)
-            fields[_STANDARD_NAMES.get(name, "label" if name == "LABEL" else name)] = values.reshape(shape)
+            fields[ours] = raw.view(_TYPES[field.param_type]).reshape(shape)
+        elif field.length:
+            texts = text_field(name, _texts(raw))
+            fields[ours] = as_classes(texts) if is_label else texts
     return fields or {"data": rows}
 
 

@@ -21,7 +21,7 @@ from ..errors import InputError, damaged
 from ..limits import MAX_ARRAYS, MAX_PIECE_BYTES, check_count, check_expansion
 from ..samples import Lazy
 from ..traceset import Samples
-from .arrays import Array, from_arrays, matrix_shape
+from .arrays import UNREAD, Array, from_arrays, matrix_shape
 from .contents import Contents
 from .tree import Tree, read_settings
 
@@ -72,6 +72,8 @@ def find(tree: Tree) -> Contents | None:
             layout, leaf = replace(layout, shape=(count, *layout.shape[1:])), _FIELDS.get(leaf, leaf)
         if len(layout.shape) in (1, 2):
             arrays[posixpath.join(parent, leaf)] = _array(tree, folder, layout, stored[folder])
+        else:
+            arrays[posixpath.join(parent, leaf)] = UNREAD
     return from_arrays(tree.path, "Zarr" if count is None else "ChipWhisperer 7 project", arrays)
 
 

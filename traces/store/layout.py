@@ -62,11 +62,17 @@ def write_hdf5(path: Path, traces: TraceSet, progress: Progress | None = None) -
             _write_attributes(file, traces)
             file.create_group("metadata")
             for name, array in arrays.items():
-                storable = np.char.encode(array, "utf-8") if array.dtype.kind == "U" else array
-                file.create_dataset(name, data=storable, fletcher32=array.size > 0)
+                file.create_dataset(name, data=_storable(array), fletcher32=array.size > 0)
             _write_samples(file, traces, progress)
         stream.truncate(hdf5_size(Region.whole(path, stream.fileno)))
         os.fsync(stream.fileno())
+
+
+def _storable(array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype.kind != "U":
+        return array
+    encoded = np.char.encode(array, "utf-8")
+    return encoded.astype(h5py.string_dtype("utf-8", max(1, encoded.itemsize)))
 
 
 def _reserve(stream: BinaryIO, size: int) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...errors import damaged
 from ...samples import Lazy, transposed
+from ...selection import Selection
 from ...traceset import BLOCK_SAMPLES, Progress, Source, TraceSet
 from ..contents import Contents
 from .header import read_header
@@ -22,8 +23,8 @@ _OURS = re.compile(
 )
 
 
-def read(path: Path, stack: ExitStack) -> Contents:
-    table = read_table(path, stack)
+def read(path: Path, stack: ExitStack, options: Selection) -> Contents:
+    table = read_table(path, stack, options)
     for row in table.header:
         if match := _OURS.fullmatch(" ".join(row)):
             ours = Contents.single("leaklab CSV", _ours(path, table, match))
@@ -33,6 +34,8 @@ def read(path: Path, stack: ExitStack) -> Contents:
 
 def _ours(path: Path, table: Table, match: re.Match[str]) -> TraceSet:
     count, source, dtype, total, way = match.groups()
+    if not table.ends_with_newline:
+        raise damaged(path, "it ends in the middle of a row")
     traces = trimmed(path, table.values if way == "row" else transposed(table.values), way)
     if (len(traces), traces.lengths.sum()) != (int(count), int(total)):
         raise damaged(path, f"its first line declares {count} traces with {total} samples in all")

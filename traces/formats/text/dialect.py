@@ -6,18 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import InputError
+from .names import MOST_CHANNELS, is_axis_name, is_field_name, numbered, way_of
 
-_SEPARATORS = (";", "\t", ",", "|", None)  # None is any white space
+SEPARATORS = (";", "\t", ",", "|", None)  # None is any white space
 _TAIL_ROWS = 20
 _JUDGED_CHARACTERS = 4096  # of a line
 _JUDGED_COLUMNS = 64
 _NO_VALUE = r"#?N/A|#[A-Z/0]+[!?]"  # what a spreadsheet puts where a number should be
 _COMMENT = re.compile(rf"\s*(?!{_NO_VALUE})(#|%|```)")
 _DATA_FOLLOWS = re.compile(r"(waveform )?data:?", re.IGNORECASE)
-_AXIS_NAME = re.compile(
-    r"(time|zeit|temps|tiempo|tempo|tijd|t|x|x-axis|seconds?|in s|sequence|index|nr)([ _]?[(\[].*|_[mun]?s)?",
-    re.IGNORECASE,
-)
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 _SPELLINGS = str.maketrans({",": ".", "\N{MINUS SIGN}": "-", "\N{INFINITY}": "inf"})
 
 
@@ -25,7 +23,8 @@ def number(cell: str) -> float | None:
     try:
         return None if "_" in cell else float(cell.translate(_SPELLINGS))
     except ValueError:
-        return None
+        grouped = _GROUPED.fullmatch(cell)  # `thousands` has those that could also be decimals
+        return number(cell.replace(grouped[1], "")) if grouped else None
 
 
 def is_text(cell: str) -> bool:
@@ -34,14 +33,6 @@ def is_text(cell: str) -> bool:
 
 def is_comment(line: str) -> bool:
     return bool(_COMMENT.match(line))
-
-
-def is_axis_name(cell: str) -> bool:
-    return bool(_AXIS_NAME.fullmatch(cell))
-
-
-def is_time_name(cell: str) -> bool:
-    return is_axis_name(cell) and not cell.lower().startswith(("index", "nr"))
 
 
 def split(line: str, separator: str | None) -> list[str]:
@@ -63,26 +54,56 @@ def split(line: str, separator: str | None) -> list[str]:
 class Dialect:
     separator: str | None
     start: int  # the first line of data, among the lines given
-    skipped: frozenset[int]  # columns of remarks or settings
+    sparse: frozenset[int]  # columns that further down hold no numbers, such as those of settings
 
 
-def find_dialect(path: Path, lines: list[str]) -> Dialect:
+def find_dialect(path: Path, lines: list[str], delimiter: str | None) -> Dialect:
     """`lines` are the first ones that are not empty."""
     plain = {index: line[:_JUDGED_CHARACTERS] for index, line in enumerate(lines) if not is_comment(line)}
     tail = list(plain.values())[-min(_TAIL_ROWS, (len(plain) + 1) // 2) :]
-    separator = max(_SEPARATORS, key=lambda each: _fitness(tail, each))
-    if separator == "," and _has_decimal_commas(path, list(plain.values()), tail):
+    separator = delimiter or max(SEPARATORS, key=lambda each: _fitness(tail, each))
+    if not delimiter and separator == "," and _has_decimal_commas(path, list(plain.values()), tail):
         separator = ";"
+    separator = None if separator == " " else separator
     tail_rows = [split(line, separator)[:_JUDGED_COLUMNS] for line in tail]
     numeric = [column for column in range(_JUDGED_COLUMNS) if _is_numeric(_column(tail_rows, column))]
     rows = {index: split(line, separator)[:_JUDGED_COLUMNS] for index, line in plain.items()}
-    start = _first_data_row(rows, numeric) if numeric else None
+    start = _first_data_row(rows, _named_samples(rows, numeric) or numeric) if numeric else None
+    if start is not None and _is_numbered_header(lines[start], separator) and _is_topmost(rows, start):
+        start = _first_data_row({index: cells for index, cells in rows.items() if index > start}, numeric)
     if start is None:
-        raise InputError(f"{path} has no rows of numbers; export the samples again, as UTF-8 or ASCII text")
+        raise InputError(
+            f"{path} has no rows of numbers at its top; see --delimiter and --skip-rows, "
+            "or export the samples again"
+        )
     data = [cells for index, cells in rows.items() if index >= start]
     others = [column for column in range(max(map(len, data))) if column not in numeric]
-    remarks = any(is_text(cell) for column in others for cell in _column(data, column))
-    return Dialect(separator, start, frozenset(others if remarks else ()))
+    sparse = (each for each in others if each < numeric[-1] or any(map(is_text, _column(data, each))))
+    return Dialect(separator, start, frozenset(sparse))
+
+
+def _named_samples(rows: dict[int, list[str]], numeric: list[int]) -> list[int]:
+    """The numeric columns with names such as `s0`. A row is data if these are, whatever its fields hold."""
+    for cells in rows.values():
+        for stem, columns in numbered(cells).items():
+            if stem and (way_of(stem) or len(columns) > MOST_CHANNELS):
+                return [column for column in columns if column in numeric]
+    return []
+
+
+def _is_topmost(rows: dict[int, list[str]], start: int) -> bool:
+    """Whether no row of as many names stands above it."""
+    return all(len(cells) != len(rows[start]) for index, cells in rows.items() if index < start)
+
+
+def _is_numbered_header(line: str, separator: str | None) -> bool:
+    """Such as `plaintext,0,1,2`: the samples are named by their numbers or times, and the fields in words."""
+    ends = (line[:_JUDGED_CHARACTERS], line[-_JUDGED_CHARACTERS:].replace('"', ""))
+    if any(is_field_name(cell) for end in ends for cell in split(end, separator)):
+        return True
+    cells = split(line[:_JUDGED_CHARACTERS], separator)[:_JUDGED_COLUMNS]
+    numbers = [cell for cell in cells if number(cell) is not None]
+    return 3 <= len(numbers) < len(cells) and numbers == [str(each) for each in range(len(numbers))]
 
 
 def _column(rows: list[list[str]], column: int) -> list[str]:
@@ -117,7 +138,7 @@ def _has_decimal_commas(path: Path, lines: list[str], tail: list[str]) -> bool:
         return False
     raise InputError(
         f"{path}: {pairs[0][0].strip()!r} may be one number or two; "
-        "use decimal points, or put two column names above the numbers"
+        "say which with --delimiter ';' or --delimiter ','"
     )
 
 
@@ -140,7 +161,7 @@ def _first_data_row(rows: dict[int, list[str]], numeric: list[int]) -> int | Non
 
 def _looks_like_data(cells: list[str]) -> bool:
     numbers = [value for value in map(number, cells) if value is not None]
-    numbered = all(value == numbers[0] + place and value.is_integer() for place, value in enumerate(numbers))
-    mostly_numbers = 2 * len(numbers) > len(cells) and not numbered  # columns may be named 0, 1, 2
+    counting = all(value == numbers[0] + place and value.is_integer() for place, value in enumerate(numbers))
+    mostly_numbers = 2 * len(numbers) > len(cells) and not counting  # columns may be named 0, 1, 2
     leads = number(cells[0]) is not None or bool(re.fullmatch(_NO_VALUE, cells[0], re.IGNORECASE))
     return (leads or mostly_numbers) and not any(map(is_axis_name, cells))

@@ -4,20 +4,16 @@ import itertools
 import re
 from dataclasses import dataclass
 
-from .dialect import is_axis_name, is_text, number
+from .dialect import is_text, number
+from .names import MOST_CHANNELS, UNIT
 from .table import Table
 
 _SECONDS = {"s": 1, "second": 1, "seconds": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "ps": 1e-12, "min": 60}
 _SECONDS |= {
     f"{micro}s": 1e-6 for micro in "\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}\N{REPLACEMENT CHARACTER}"
 }
-_UNIT = re.compile(
-    r"\(.*\)|\[.*\]|(volt|voltage|second|ampere|amp|watt)s?|sequence|[mun]?[vs]", re.IGNORECASE
-)
 _UNIT_IN_NAME = re.compile(r"(.+?)[ _]*[(\[](.+)[)\]]|(ch\d)(v)|(time)_(.?s)", re.IGNORECASE)
-_CHANNEL = re.compile(r"(ch|channel|kanal|canal|voie|c|math|ref)? ?(\d{1,2}|[a-h])", re.IGNORECASE)
 _INTERVALS = ("sample interval", "xinc", "tinc", "increment", "sampling period")
-MOST_CHANNELS = 16
 
 
 @dataclass(frozen=True)
@@ -47,42 +43,28 @@ class Header:
         return _SECONDS.get((self.units[column] if self.units else "").lower() or "s")
 
 
-def is_channel_name(name: str) -> bool:
-    return bool(_CHANNEL.fullmatch(name))
-
-
 def read_header(table: Table) -> Header:
     settings = _settings(table)
     sources = [
         row[index + 1] for row in table.remarks for index, cell in enumerate(row[:-1]) if cell == "Source"
     ]
-    if sources and len(table.columns) == 2 * len(
-        sources
-    ):  # Tektronix: settings, time and values side by side
+    if sources and len(table.columns) == 2 * len(sources):  # Tektronix: settings, time, values
         return Header([name for source in sources for name in ("time", _printable(source))], [], settings)
-    if not table.header or 2 * len(table.header[-1]) <= len(table.columns):
-        return Header([], [], settings)
-    *above, last = (
-        [_printable(row[column]) if column < len(row) else "" for column in table.columns]
-        for row in table.header[-2:]
+    names, units = (
+        [_printable(row[column]) if column < len(row) else "" for column in table.columns] if row else []
+        for row in (table.heading.names, table.heading.units)
     )
-    if above and any(map(_UNIT.fullmatch, last)) and any(map(_is_column_name, above[0][:MOST_CHANNELS])):
-        return Header(above[0], [unit.strip("()[]") for unit in last], settings)
-    if 2 * sum(map(bool, last)) <= len(last) - (not last[0]):  # a title
-        return Header([], [], settings)
-    names, units = zip(*map(_name_and_unit, last), strict=True)
-    return Header(list(names), list(units), settings)
-
-
-def _is_column_name(cell: str) -> bool:
-    return is_axis_name(cell) or (is_text(cell) and is_channel_name(cell))
+    if units or not names:
+        return Header(names, [unit.strip("()[]") for unit in units], settings)
+    pairs = list(map(_name_and_unit, names))
+    return Header([name for name, _ in pairs], [unit for _, unit in pairs], settings)
 
 
 def _name_and_unit(cell: str) -> tuple[str, str]:
     if match := _UNIT_IN_NAME.fullmatch(cell):
         name, unit = filter(None, match.groups())
         return name, unit
-    return cell, cell if _UNIT.fullmatch(cell) else ""
+    return cell, cell if UNIT.fullmatch(cell) else ""
 
 
 def _printable(cell: str) -> str:

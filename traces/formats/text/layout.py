@@ -13,17 +13,15 @@ from numpy.typing import NDArray
 from ...errors import InputError, damaged
 from ...samples import Lazy, cropped, transposed
 from ...traceset import Samples, TraceSet
-from ..contents import Contents, Opener, imported, rate_of, time_step
-from .dialect import is_axis_name, is_time_name
-from .header import MOST_CHANNELS, Header, is_channel_name
+from ..contents import Contents, Opener, imported, left_out, rate_of, time_step
+from .header import Header
+from .names import MOST_CHANNELS, is_axis_name, is_channel_name, is_time_name, numbered, way_of
 from .table import Table, is_blank
 
 # A bare table with more rows than columns has one trace a column up to this many; beyond, it may be either.
 _MOST_OBVIOUS_COLUMNS = 128
 _PROBE = 20_000
 _FEWEST_STEPS = 8  # before an even rise is taken for an axis that has no name
-_SAMPLE_NAME = re.compile(r"(s|samp|sample|point|pt)[ _]?\d+", re.IGNORECASE)
-_TRACE_NAME = re.compile(r"(trace|tr|wave|waveform|segment|frame|run)[ _]?\d+", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,7 @@ class Layout:
     def contents(self) -> Contents:
         count, width = self.table.values.shape
         self._check_whole()
+        self._check_marks()
         whole: dict[str, Opener] = {"rows": self.rows, "columns": self.columns}
         if self._has_channels:
             return Contents("text table", self._channels(), others=whole)
@@ -43,6 +42,8 @@ class Layout:
         stated = self._stated_way()
         if stated:
             way = stated
+        elif self._describes_rows:
+            way = "rows"
         elif self._axes and self._interval is not None:
             way = "columns"
         elif width >= count:
@@ -55,20 +56,26 @@ class Layout:
 
     def _stated_way(self) -> str | None:
         """The direction, where the file says it and does not contradict itself."""
-        names = [self.header.names[column] for column in self._data_columns] if self.header.names else []
-        rows = [
-            self._label_column is not None,
-            bool(names) and all(map(_SAMPLE_NAME.fullmatch, names)),
-            self._first_row == "times",
-        ]
-        columns = [self._has_time_column, bool(names) and all(map(_TRACE_NAME.fullmatch, names))]
-        if any(rows) or any(columns):
-            return None if any(rows) and any(columns) else "rows" if any(rows) else "columns"
+        ways = {way_of(stem) for stem in numbered(self.header.names)} - {None}
+        if self._describes_rows or self._first_row == "times":
+            ways.add("rows")
+        if self._has_time_column:
+            ways.add("columns")
+        if ways:
+            return ways.pop() if len(ways) == 1 else None
         if self.table.has_gaps:
             return "columns"
         if (np.diff(self.table.row_lengths) > 0).any():
             return "rows"
         return "rows" if self.table.values.shape[0] - bool(self._first_row) == 1 else None
+
+    @property
+    def _describes_rows(self) -> bool:
+        """Whether a column is a field of each trace. Other text, such as a time of day, fits samples too."""
+        return any(
+            name == "label" or values.dtype.kind != "U" or not (name.startswith("column ") or _is_clock(name))
+            for name, values in self.table.fields.items()
+        )
 
     @property
     def _has_time_column(self) -> bool:
@@ -84,28 +91,25 @@ class Layout:
     @cached_property
     def _first_row(self) -> str | None:
         """`numbers` if it only counts the columns, `times` if it is an axis, None if it holds samples."""
-        start = self._sample_columns[0]
-        rows = self.table.values[:2, start : start + _PROBE]
-        if len(rows) < 2 or _step(rows[0]) is None or _step(rows[1]) is not None:
+        start, width = self._data_columns[0], len(self._data_columns)
+        rows = self.table.values[:2, start : start + min(width, _PROBE)]
+        if len(rows) < 2 or _step(rows[1]) is not None or self.table.fields:
             return None
-        return "numbers" if rows[0, 0] in (0, 1) and _step(rows[0]) == 1 else "times"
-
-    @cached_property
-    def _sample_columns(self) -> Sequence[int]:
-        label = self._label_column
-        return self._data_columns if label is None else [each for each in self._data_columns if each != label]
+        if _step(rows[0]) is not None:
+            return "numbers" if rows[0, 0] in (0, 1) and _step(rows[0]) == 1 else "times"
+        counts = width > 1 and not self.header.names and np.array_equal(rows[0], np.arange(width))
+        return "numbers" if counts and (rows[1] != np.rint(rows[1])).all() else None
 
     def rows(self) -> TraceSet:
         """One trace a row. A column of row numbers and a row of times are left out."""
-        values, label, wanted = self.table.values, self._label_column, self._sample_columns
-        first = int(self._first_row is not None)
-        samples = transposed(_pick(transposed(values), wanted))
-        traces = trimmed(
-            self.path, cropped(samples, range(first, values.shape[0]), range(len(wanted))), "row"
-        )
-        if label is None:
-            return traces
-        return replace(traces, metadata={"label": values[first:, label : label + 1][:, 0]})
+        values, wanted = self.table.values, self._data_columns
+        kept = range(self._first_row is not None, values.shape[0])
+        samples = cropped(transposed(_pick(transposed(values), wanted)), kept, range(len(wanted)))
+        known: dict[str, Any] = {"unit": self.header.unit(wanted[0])}
+        if self._first_row == "times" and (step := _step(values[:1, wanted[0] :][0, :_PROBE])) and step < 1:
+            known["sample_rate"] = rate_of(step)
+        notes = (*self._notes, *left_out("columns", map(self._name, self._axes)))
+        return replace(trimmed(self.path, samples, "row", **known), metadata=self.table.fields, notes=notes)
 
     def columns(self, wanted: Sequence[int] | None = None) -> TraceSet:
         wanted = self._data_columns if wanted is None else wanted
@@ -119,12 +123,26 @@ class Layout:
             "unit": self.header.unit(wanted[0]),
             "instrument": self.header.settings.get("model number") or self.header.settings.get("model"),
         }
-        return trimmed(self.path, samples, "column", clip=bool(self._axes), **known)
+        notes = (*self._notes, *left_out("columns", self.table.fields))
+        return replace(trimmed(self.path, samples, "column", clip=bool(self._axes), **known), notes=notes)
+
+    def _name(self, column: int) -> str:
+        return (
+            self.header.names[column] if self.header.names else ""
+        ) or f"column {self.table.columns[column] + 1}"
 
     @cached_property
-    def _label_column(self) -> int | None:
-        names = [name.lower() for name in self.header.names]
-        return names.index("label") if "label" in names else None
+    def _notes(self) -> tuple[str, ...]:
+        table = self.table
+        above = table.header[: len(table.header) - bool(table.heading.names) - bool(table.heading.units)]
+        notes = left_out("lines above the numbers", [" ".join(row[:4]) for row in above])
+        if table.remarks:
+            notes += ("the text beside the numbers is left out",)
+        if self._first_row:
+            notes += (f"the first row is taken for the {self._first_row} of the columns",)
+        if table.marks.doubt and "," in table.marks.doubt:
+            notes += (f"the comma of {table.marks.doubt} is taken for a decimal one",)
+        return notes
 
     @cached_property
     def _top(self) -> NDArray[Any]:
@@ -139,6 +157,8 @@ class Layout:
         named = [column for column, name in enumerate(names[: self._top.shape[1]]) if is_axis_name(name)]
         signals = [column for column, name in enumerate(names[:MOST_CHANNELS]) if is_channel_name(name)]
         axes = {column for column in named if len(names[column]) > 1 or time_step(self._top[:, column])}
+        if names and not names[0] and width > 1:  # the index of pandas or R, in whatever order
+            axes.add(0)
         if len(rising) < self._top.shape[1]:  # or it is a table of ramps
             axes |= {column for column in rising if column in (0, width - 1) and column not in signals}
         return sorted(axes)
@@ -168,12 +188,12 @@ class Layout:
         """Whether the columns are different signals, rather than `trace0`, `trace1` and so on."""
         if not self.header.names or len(self._data_columns) > MOST_CHANNELS:
             return False
-        if self._label_column is not None and not self._axes and len(self._data_columns) > 2:
+        if self._describes_rows and not self._has_time_column and len(self._data_columns) > 1:
             return False
         names = [self.header.names[column] for column in self._data_columns]
         series = len(names) > 1 and len({re.sub(r"\d+$", "#", name) for name in names}) == 1
-        numbered = series and names[0][-1:].isdigit()
-        return not numbered or (all(map(is_channel_name, names)) and "0" not in names)
+        counted = series and names[0][-1:].isdigit()
+        return not counted or (all(map(is_channel_name, names)) and "0" not in names)
 
     def _channels(self) -> dict[str, Opener]:
         channels: dict[str, Opener] = {}
@@ -182,6 +202,15 @@ class Layout:
             unique = name if name and name not in channels else f"column {self.table.columns[column] + 1}"
             channels[unique] = partial(self.columns, [column])
         return channels
+
+    def _check_marks(self) -> None:
+        """With decimals, all numbers have three or they vary. With thousands, the small ones have no mark."""
+        marks = self.table.marks
+        if marks.doubt and (marks.whole_later or (marks.whole_first and 0 not in self._axes)):
+            raise InputError(
+                f"{self.path}: {marks.doubt} stands beside whole numbers, so its mark may part thousands or "
+                "decimals; save it again without thousands separators, or give all numbers decimals"
+            )
 
     def _check_whole(self) -> None:
         lengths = self.table.row_lengths
@@ -192,6 +221,10 @@ class Layout:
         regular = len(lengths) > 1 and lengths[-1] < lengths[:-1][-100:].min() == lengths[:-1][-100:].max()
         if regular and not self.table.ends_with_newline:
             raise damaged(self.path, "it ends in the middle of a row")
+
+
+def _is_clock(name: str) -> bool:
+    return is_axis_name(name) or name.lower() in ("date", "datetime", "timestamp")
 
 
 def _step(values: NDArray[Any]) -> float | None:
