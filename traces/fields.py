@@ -43,7 +43,9 @@ def parse_field(name: str, cells: Sequence[str]) -> NDArray[Any]:
     if all(
         re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,14})([.,][0-9]+)?([eE][-+]?[0-9]{1,2})?", each) for each in cells
     ):
-        return np.array([float(cell.replace(",", ".")) for cell in cells])
+        numbers = np.array([float(cell.replace(",", ".")) for cell in cells])
+        is_class = name == "label" and np.isin(numbers, (0, 1)).all()
+        return numbers.astype(np.int64) if is_class else numbers
     texts = text_field(f"the column {name!r}", cells)
     return as_classes(texts) if name == "label" else texts
 

@@ -76,6 +76,12 @@ def test_text_beside_a_scopes_channel_is_named(saved):
         )
 
 
+def test_a_channel_that_is_mostly_no_numbers_is_not_left_out(saved):
+    rows = [[n / 1000, 1.5, "(0.5)" if n % 3 else 0.25] for n in range(30)]
+    with pytest.raises(InputError, match=r"line 3.*0\.5.*not a number"):
+        open_traces(saved([["Time", "CH1", "CH2"], *rows]))
+
+
 def test_a_shuffled_pandas_index_is_no_sample(saved):
     rows = [[index * 7 % 40, index % 2, *row] for index, row in enumerate(TRACES)]
     assert np.array_equal(read_all(saved([["", "label", *range(100)], *rows])), TRACES)
@@ -115,6 +121,7 @@ def test_a_mark_that_may_part_thousands_is_not_guessed(saved, text):
         ('"1,744",950.5,"-2,013"\n', [1744, 950.5, -2013]),
         ('"1,744",950,"2,013,000"\n', [1744, 950, 2_013_000]),
         ("1.744;950;2.013,5\n", [1744, 950, 2013.5]),
+        ("1\xa0744;950;2 013,5\n", [1744, 950, 2013.5]),
         ("1,744;950;0,013\n", [1.744, 950, 0.013]),
         ("1.744,950,2.013\n", [1.744, 950, 2.013]),
         ("index;A\n0;1,744\n1;2,000\n2;3,280\n", [1.744, 2, 3.28]),
@@ -216,6 +223,7 @@ def test_labels_in_words_in_npy(tmp_path):
         ("fixed\nrandom\nfxed\n", "line 3.*'fxed'"),
         ("A\nB\n", "no labels"),
         (",0\n0,0\n1,\n2,1\n", "line 3"),
+        (",label\n0,\n1,\n2,\n", "line 2"),
         ("5,0\n3,1\n8,1\n", "one column"),
     ],
 )

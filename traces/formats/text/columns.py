@@ -65,7 +65,11 @@ def find_fields(names: list[str], rows: list[list[str]]) -> dict[int, str]:
         cells = [row[column] if column < len(row) else "" for row in rows]
         if name and column in samples and (row_a_trace or column in stated):
             return False
-        if all(map(is_text, cells)) or (name and 2 * sum(map(is_text, cells)) > len(cells)):
+        # Text among numbers is damage to a channel, unless the numbers are hex that happens to be digits.
+        numbers = [cell for cell in cells if cell and not is_text(cell)]
+        if all(map(is_text, cells)) or (
+            name and 2 * sum(map(is_text, cells)) > len(cells) and all(map(str.isalnum, numbers))
+        ):
             return True
         if not name or is_axis_name(name):
             return False

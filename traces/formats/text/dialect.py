@@ -15,7 +15,7 @@ _JUDGED_COLUMNS = 64
 _NO_VALUE = r"#?N/A|#[A-Z/0]+[!?]"  # what a spreadsheet puts where a number should be
 _COMMENT = re.compile(rf"\s*(?!{_NO_VALUE})(#|%|```)")
 _DATA_FOLLOWS = re.compile(r"(waveform )?data:?", re.IGNORECASE)
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' \xa0\u202f])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 _SPELLINGS = str.maketrans({",": ".", "\N{MINUS SIGN}": "-", "\N{INFINITY}": "inf"})
 
 

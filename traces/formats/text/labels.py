@@ -53,8 +53,10 @@ def _kind(cell: str) -> str:
     return "text" if number(cell) is None else "number"
 
 
-def _fitness(lines: list[tuple[int, str]], separator: str | None) -> int:
-    return sum(_value(cell) is not None for _, line in lines for cell in split(line[:4096], separator))
+def _fitness(lines: list[tuple[int, str]], separator: str | None) -> tuple[int, bool]:
+    """How many cells are labels, and whether the separator occurs at all."""
+    found = sum(_value(cell) is not None for _, line in lines for cell in split(line[:4096], separator))
+    return found, any((separator or " ") in line.strip() for _, line in lines)
 
 
 def _first_row(path: Path, rows: list[list[str]]) -> int:
@@ -78,7 +80,7 @@ def _cells(path: Path, names: list[str], top: list[_Row], rows: Iterator[_Row]) 
     if len(top) == 1 and not (named and len(names) == len(first)):
         yield from ((index, cell) for cell in first[is_label_name(first[0]) :])
         return
-    if named and len(names) == len(first):
+    if named and len(names) >= len(first):
         column = named[0]
     elif len(first) == 1 or (len(first) == 2 and _is_index(names, [cells[0] for _, cells in top])):
         column = len(first) - 1

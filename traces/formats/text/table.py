@@ -67,7 +67,8 @@ def _read(path: Path, stack: ExitStack, options: Selection, thousands: str | Non
         top = [split(line[:reach], separator) for _, line in data if not is_comment(line)]
         heading = find_heading(header, max(map(len, top)))
         fields = find_fields(heading.names, top[:_JUDGED_ROWS])
-        sparse = dialect.sparse - {*fields}
+        filled_in = {each for each in dialect.sparse if all(any(row[each : each + 1]) for row in top)}
+        sparse = dialect.sparse - {*fields} - filled_in  # remarks come and go; anything else is damage
         has_remarks = any(is_text(row[column]) for row in top for column in sparse if column < len(row))
         cutter = Cutter(path, separator, fields, sparse if has_remarks else frozenset(), thousands)
         scratch, rest, marks = scratch_file(stack), itertools.chain(data, lines), Marks(separator)
