@@ -26,9 +26,11 @@ class Marks:
     either: dict[str, str] = field(default_factory=dict)  # the first such cell, and where it is
     whole_first: bool = False  # some row starts with a number that has no mark
     whole_later: bool = False
+    semicolons: bool = False
 
     def see(self, lines: list[Line]) -> None:
         raw = "".join(line for _, line in lines)
+        self.semicolons = self.semicolons or ";" in raw
         commas = "," in raw and (self.separator != "," or '"' in raw)
         present = [mark for mark, found in ((",", commas), (".", "." in raw)) if found]
         if present and self.decimal.issuperset(present):
@@ -59,7 +61,7 @@ class Marks:
     @property
     def doubt(self) -> str | None:
         """A cell that may be either. A point may only between semicolons, which go with decimal commas."""
-        marks = [mark for mark in self._undecided if mark == "," or self.separator == ";"]
+        marks = [mark for mark in self._undecided if mark == "," or self.semicolons]
         return self.either[marks[0]] if marks and not self.thousands else None
 
     @property
