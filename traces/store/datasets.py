@@ -12,9 +12,16 @@ from numpy.typing import NDArray
 from ..errors import InputError
 from ..limits import MAX_ARRAYS, MAX_FILES, MAX_METADATA_BYTES, MAX_PIECE_BYTES, check_count, check_expansion
 
+_HEADER_CACHE_BYTES = 1 << 23
+
 
 def open_hdf5(path: Path) -> h5py.File:
-    return h5py.File(path, "r", rdcc_nbytes=1 << 24, rdcc_nslots=10_007)
+    file = h5py.File(path, "r", rdcc_nbytes=1 << 24, rdcc_nslots=10_007)
+    # The cache counts headers by their size on disk. With one dataset a trace, its 32 MB take 500 in memory.
+    cache = file.id.get_mdc_config()
+    cache.max_size = _HEADER_CACHE_BYTES
+    file.id.set_mdc_config(cache)
+    return file
 
 
 @dataclass(frozen=True, slots=True)
