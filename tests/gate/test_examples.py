@@ -7,7 +7,7 @@ import tomllib
 
 import pytest
 
-from leaklab import open_traces, run_gate
+from leaklab import open_traces, prepare, run_gate
 from leaklab.firmware import SCHEMES, compiler
 from leaklab.gate.config import AuditCheck, FreshCheck, RecordedCheck, load_gate
 from tests.gate.example import ROOT, example_blocks, follow_example
@@ -61,6 +61,23 @@ def test_our_gate_has_every_kind_of_check_and_its_control_on_both_boards():
     assert {(check.firmware.get("scheme", "rsa"), check.expect) for check in fresh} == {
         (scheme, expect) for scheme in SCHEMES for expect in ("pass", "leak")
     }
+
+
+def test_our_gate_tries_edge_inputs_at_10000_traces_each_with_a_control():
+    def settings(check):
+        return {**check.firmware, "variant": None}, check.window, check.iterations
+
+    edges = [check for check in load_gate("leaklab").checks if ", edge: " in check.name]
+    controls = [settings(check) for check in edges if check.expect == "leak"]
+    covered = set()
+    for check in (check for check in edges if check.expect == "pass"):
+        assert check.traces >= 10_000 and settings(check) in controls
+        operation = prepare(**check.firmware, seed=check.seed)
+        if "n - 1" in check.name:
+            assert operation.input == operation.key.n - 1
+        spec = operation.spec
+        covered.add(spec.chip.architecture if spec.scheme == "rsa" else f"{spec.scheme} {spec.op}")
+    assert covered == {"avr", "msp430", "paillier public", "paillier private", "p256 private"}
 
 
 def excerpt(folder, wanted):
