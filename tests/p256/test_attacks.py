@@ -71,11 +71,14 @@ def test_a_random_z_hides_the_input_unless_its_x_is_zero(tmp_path, variant, poin
 
 
 @pytest.mark.parametrize(
-    ("point", "traces", "window"),
-    [(multiply(pow(3, -1, N), lift(0)), 100, "70000:110000"), (lift(pow(2, -1, P)), 2000, "0:6000")],
+    ("point", "traces", "window", "verdict"),
+    [
+        (multiply(pow(3, -1, N), lift(0)), 100, "70000:110000", "leak"),
+        (lift(pow(2, -1, P)), 2000, "0:7000", "pass"),  # a bare sum of 3x^2 and a leaks here
+    ],
     ids=["three times it has x = 0", "x = 1/2"],
 )
-def test_nor_does_it_hide_a_zero_in_the_table_or_a_small_ratio(tmp_path, point, traces, window):
+def test_a_zero_in_the_table_shows_and_a_small_x_does_not(tmp_path, point, traces, window, verdict):
     subject = leaklab.prepare(scheme="p256", variant="blinded", input=point.encoded)
     with leaklab.record(subject, tmp_path / "set.h5", plan="input", traces=traces, window=window) as found:
-        assert analysis.tvla(found).verdict == "leak"
+        assert analysis.tvla(found).verdict == verdict

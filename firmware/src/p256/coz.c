@@ -16,7 +16,14 @@ void ll_coz_start(ll_point *p, ll_point *twice) {
     ll_fe_sqr(t, base->x);
     ll_fe_add(slope, t, t);
     ll_fe_add(slope, slope, t);
+
+    /* 3x^2 and a have the same power of Z, so for a small x one is a small multiple of the other, and the
+     * carries of their sum would show it. y has another power of Z, and keeps them apart. */
+    if (LL_MESSAGE_BLINDING)
+        ll_fe_add(slope, slope, base->y);
     ll_fe_add(slope, slope, ll_curve.a);
+    if (LL_MESSAGE_BLINDING)
+        ll_fe_sub(slope, slope, base->y);
 
     ll_copy(p->x, base->x);
     ll_copy(p->y, base->y);
