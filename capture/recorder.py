@@ -11,13 +11,16 @@ from pathlib import Path
 from leaklab.firmware import CLOCK_HZ
 from leaklab.traces import InputError, TraceWriter, check_output
 from leaklab.traces.errors import NO_ROOM, writing
+from leaklab.traces.store.attributes import OPERATION_CYCLES
 
 from .annotations import require_simulator
 from .bench import Bench
 from .board import Board
 from .campaign import Campaign
 from .captured import Captured, capture_one
+from .duration import operation_cycles
 from .errors import BenchError, NoTriggerError
+from .operation import Operation
 from .parallel import ordered_map
 from .remote import Map, capture_remotely
 from .runs import run_trial, samples_in
@@ -71,6 +74,11 @@ def capture(
         attributes = {"source": bench.source, **campaign.describe(), "bench": bench.settings()}
         clock_hz = bench.clock_hz if isinstance(bench, Board) else CLOCK_HZ
         attributes["sample_rate"] = clock_hz * attributes["samples_per_cycle"]
+        partly = isinstance(campaign.subject, Operation) or (
+            campaign.window.stop and bench.source == "simulated"
+        )
+        if campaign.plan.has_classes and partly and (cycles := operation_cycles(campaign)):
+            attributes[OPERATION_CYCLES] = cycles
         writer = TraceWriter(out, attributes, force=force, resume=resume)
         with _telling_what_is_stored(writer, campaign.traces), writer, _spooling(out):
             _check_count(writer, campaign.traces, force)

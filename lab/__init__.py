@@ -29,6 +29,7 @@ _EXPORTS = {
     "run_audit": "audit",
     "run_gate": "gate",
     "locate_leaks": "culprits",
+    "check_in_step": "culprits",
     "load_experiment": "experiments.config",
     "run_experiment": "experiments.runner",
     "demo": "experiments.runner",

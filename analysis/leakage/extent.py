@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab.traces import InputError, TraceSet, Window
+from leaklab.traces.store.attributes import OPERATION_CYCLES
 
 from .rule import FEWEST_TRACES
 from .timing import cycle_counts
@@ -70,7 +71,7 @@ def extent_of(sets: Sequence[TraceSet], labels: NDArray[np.int8], columns: slice
     counts = cycle_counts(sets, labels)
     pulse = 0 if counts is None else float(counts[labels >= 0].mean())
     phase = "all" if "interface" in attributes else attributes.get("phase", "all")  # only ours has phases
-    whole = pulse if phase == "all" and pulse else attributes.get("operation_cycles")
+    whole = pulse if phase == "all" and pulse else attributes.get(OPERATION_CYCLES)
     if isinstance(whole, int | float) and whole > 0:
         return extent.of_operation(whole)
     if cycles is not None and pulse and attributes.get("iterations") == "all":

@@ -1,5 +1,6 @@
 """Figures for TVLA: t over the samples, t against the number of traces, and the timing."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from .canvas import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, canvas
 
 _VERDICTS = {"leak": "leak", "pass": "no leak found", "inconclusive": "inconclusive"}
 _MOST_MARKS = 2000
+_CAPTION_WIDTH = 140  # characters
 BESIDE: dict[str, Any] = {
     "loc": "upper left",
     "bbox_to_anchor": (1, 1),
@@ -37,11 +39,22 @@ def plot_tvla(result: TvlaResult) -> Figure:
         return figure
     for row in range(result.order):
         _draw_t(panels[row], result, result.envelope, row)
+    _caption(figure, result)
     if result.curve:
         _draw_curve(panels[result.order], result)
     if timing:
         _draw_timing(panels[-1], timing)
     return figure
+
+
+def _caption(figure: Figure, result: TvlaResult) -> None:
+    """What the curve of t cannot show, and the verdict rests on."""
+    grounds = result.reason or (result.difference and not result.leaking and result.difference.summary())
+    if result.verdict == "pass" and result.extent:
+        grounds = f"this tests {result.extent.summary()}"
+    if grounds:
+        text = textwrap.fill(f"{grounds[0].upper()}{grounds[1:]}.", _CAPTION_WIDTH)
+        figure.supxlabel(text, x=0.01, ha="left", fontsize="small", parse_math=False)
 
 
 def draw_envelope(panel: Axes, envelope: Envelope, row: int, label: str) -> None:
@@ -65,6 +78,8 @@ def _draw_t(panel: Axes, result: TvlaResult, envelope: Envelope, row: int) -> No
     if len(leaks):
         marks = leaks[:: -(-len(leaks) // _MOST_MARKS)]
         panel.plot(marks["sample"], marks["t"], ".", color=RED, markersize=4, label="leaking sample")
+    if (thin := result.difference) and thin.order == peak.order and not result.leaking:
+        panel.axvspan(thin.start - 0.5, thin.stop - 0.5, color=RED, alpha=0.15, label="leaks together")
     reach = max(peak.max_t, float(np.quantile(threshold, 0.9)))
     if reach > 1000:  # a noise-free leak would flatten all the rest
         panel.set_yscale("symlog", linthresh=10)

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import zip_longest
 from random import Random
 from typing import Any
 
 import numpy as np
 
-from leaklab.capture import Acquisition, LeakageModel, Operation, SimulatorBench, Span
+from leaklab.capture import Acquisition, Campaign, LeakageModel, Operation, SimulatorBench, Span
 from leaklab.capture.custom import CustomFirmware
 from leaklab.capture.custom.subject import VARIED, Values
+from leaklab.capture.plans import Plan
 from leaklab.capture.randomness import stream
 from leaklab.capture.schemes import Case
 from leaklab.capture.subject import Trial
@@ -101,6 +103,24 @@ def _pair(subject: Testable, plan: str, span: Span, seed: int, number: int) -> l
         return [subject.trial_of(case, stream(seed, "pair blinding", number), span) for case in cases]
     values = subject.fixed_values(seed) | subject.draw(rng, "random") | subject.draw(rng, "mask")
     return [subject.trial_of(values), subject.trial_of(values | subject.draw(rng, VARIED[plan]))]
+
+
+@dataclass(frozen=True)
+class _OneClass(Plan):
+    forced: int = 0
+
+    def label(self, seed: int, index: int) -> int:
+        return self.forced
+
+
+def counterparts(subject: Testable, campaign: Campaign, index: int) -> list[Trial]:
+    """Two runs that differ only in what the plan varies. Of a user's firmware, run `index` is one of them."""
+    plan, span, seed = campaign.plan, campaign.span, campaign.seed
+    if isinstance(subject, Operation):  # whose blinding is drawn after its input, and so differs with it
+        return _pair(subject, plan.name, span, seed, index)
+    return [
+        subject.trial(_OneClass(plan.name, plan.summary, forced=label), span, seed, index) for label in (0, 1)
+    ]
 
 
 def has_effect(subject: Testable, plan: str, span: Span, cycles: Window, seed: int) -> bool:

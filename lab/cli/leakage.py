@@ -40,7 +40,7 @@ def tvla(
     ] = False,
     key: Annotated[Path | None, Option(help="For --locate: the key, if the file cannot give it.")] = None,
     firmware: Annotated[
-        Path | None, Option(help="For --locate: your firmware's config, if it has moved.")
+        Path | None, Option(help="For simulated files: your firmware's config, if it has moved.")
     ] = None,
     channel: Channel = None,
     cluster: ClusterAddress = None,
@@ -59,8 +59,8 @@ def tvla(
         raise InputError("--value makes the classes itself; give it one file and no --labels")
     if random and random.exists() and file.samefile(random):
         raise InputError(f"{file} is given as both classes, so no test could tell them apart")
-    if (locate and random) or ((key or firmware) and not locate):
-        raise InputError("--locate takes one simulated file, and --key and --firmware go with it")
+    if ((locate or firmware) and random) or (key and not locate):
+        raise InputError("--locate and --firmware take one simulated file, and --key goes with --locate")
     classes = read_labels(labels) if labels else None
     with open_traces(file, channel) as traces, progress_bar("testing") as progress:
         if value is not None:
@@ -82,6 +82,8 @@ def tvla(
             channel=channel,
             progress=progress,
         )
+        if traces.source == "simulated" and not random:
+            result = leaklab.check_in_step(traces, result, classes, firmware=firmware)
         culprits = None
         if locate:
             from leaklab.culprits import locate_leaks

@@ -1,6 +1,7 @@
 """From the samples that leak to the functions, source lines and instructions that made them."""
 
 from .blame import locate_leaks
+from .in_step import check_in_step
 from .result import Culprit, Culprits
 
-__all__ = ["Culprit", "Culprits", "locate_leaks"]
+__all__ = ["Culprit", "Culprits", "check_in_step", "locate_leaks"]

@@ -16,7 +16,7 @@ from leaklab.capture import Acquisition, LeakageModel, SimulatorBench, run_trial
 from leaklab.capture.parallel import ordered_map
 from leaklab.traces import Window
 
-from .replay import Replay
+from .replay import Replay, runs_of
 
 _FILTER_TAIL = 1e-3
 _MOST_CELLS = 1 << 21  # samples times the cycles that each mixes
@@ -62,11 +62,6 @@ def blamed_cycles(
     gaps = _class_gaps(replay, cycles, labels, progress)
     scores = gaps[leaks["order"][:, None] - 1, np.searchsorted(cycles, mixed)] * mix.weights
     return mixed[np.arange(len(mixed)), scores.argmax(axis=1)]
-
-
-def runs_of(labels: NDArray[np.int8], count: int) -> list[int]:
-    """The first traces of both classes, `count` in all."""
-    return [index for label in (0, 1) for index in np.flatnonzero(labels == label)[: count // 2].tolist()]
 
 
 def _class_gaps(

@@ -1,14 +1,18 @@
 """Setting up the runs of a stored set again, from what its file says of them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from leaklab.audit.variations import Testable
+from leaklab.audit.lockstep import Path as Run
+from leaklab.audit.variations import Testable, counterparts
 from leaklab.capture import (
+    Acquisition,
     Campaign,
     LeakageModel,
     Operation,
@@ -19,13 +23,18 @@ from leaklab.capture import (
     read_key,
     trace_of,
 )
+from leaklab.capture.annotations import path_of
+from leaklab.capture.keys import hex_fields
 from leaklab.capture.schemes import Key, find_scheme
+from leaklab.capture.subject import Trial
 from leaklab.custom import load_firmware
 from leaklab.firmware import Spec, build
 from leaklab.traces import InputError, TraceSet, Window
 
 _NEEDED = ("firmware_hash", "plan", "phase", "iterations", "window", "seed", "samples_per_cycle", "bench")
 _SAMPLES_COMPARED = 1 << 18
+_UNUSUAL_RUNS = 8
+_MOST_PAIRS = 32
 
 
 @dataclass(frozen=True)
@@ -40,12 +49,58 @@ class Replay:
         stop = samples.stop and int(np.ceil((first + samples.stop) / rate))
         return Window(int((first + samples.start) / rate), stop)
 
+    @cached_property
+    def bench(self) -> SimulatorBench:
+        """Without the model's jitter."""
+        bench = SimulatorBench()
+        bench.program(self.subject.image)
+        return bench
+
+    def path(self, trial: Trial, cycles: int | None) -> Run:
+        """From the trigger on."""
+        return partial(path_of, self.bench, trial, Acquisition(Window(0, cycles)))
+
+    def counterparts(self, indices: Sequence[int], cycles: int | None) -> Iterator[tuple[Run, Run]]:
+        """For the first of these runs, two that have the same masks and differ in what the plan varies."""
+        for index in indices[:_MOST_PAIRS] if self.campaign.plan.has_classes else ():
+            first, second = counterparts(self.subject, self.campaign, index)
+            yield self.path(first, cycles), self.path(second, cycles)
+
+    @staticmethod
+    def telling_runs(
+        traces: TraceSet, labels: NDArray[np.int8], count: int, unusual: Sequence[int] = ()
+    ) -> list[int]:
+        """Some `unusual` runs, one each of the rarest durations, and the first `count` of both classes."""
+        rows = np.flatnonzero(labels >= 0)
+        durations = np.column_stack([traces.lengths, traces.metadata.get("cycles", traces.lengths)])[rows]
+        _, firsts, counts = np.unique(durations, axis=0, return_index=True, return_counts=True)
+        rare = rows[firsts[np.argsort(counts, kind="stable")[:_UNUSUAL_RUNS]]].tolist()
+        return list(dict.fromkeys([*unusual[:_UNUSUAL_RUNS], *rare, *runs_of(labels, count)]))
+
+
+def runs_of(labels: NDArray[np.int8], count: int) -> list[int]:
+    """The first traces of both classes in turn, `count` in all."""
+    return sorted(
+        index for label in (0, 1) for index in np.flatnonzero(labels == label)[: count // 2].tolist()
+    )
+
+
+def classes_of(traces: TraceSet, labels: ArrayLike | None) -> NDArray[np.int8]:
+    """-1 for a trace of neither class."""
+    given: Any = np.ma.asarray(traces.metadata["label"] if labels is None else labels)
+    return np.ma.filled(given.astype(np.int8), -1).reshape(-1)
+
+
+def is_replayable(traces: TraceSet) -> bool:
+    return traces.source == "simulated" and all(name in traces.attributes for name in _NEEDED)
+
 
 def check_replayable(traces: TraceSet) -> None:
-    if traces.source != "simulated" or not all(name in traces.attributes for name in _NEEDED):
+    if not is_replayable(traces):
+        settings = " without the settings of their capture" if traces.source == "simulated" else ""
         raise InputError(
-            f"only simulated captures can be traced to their code, and these traces are {traces.source}"
-            + " without the settings of their capture" * (traces.source == "simulated")
+            f"only simulated captures can be traced to their code, and these traces are "
+            f"{traces.source}{settings}"
         )
 
 
@@ -65,6 +120,25 @@ def replay_of(
     traces: TraceSet, firmware: Testable | Path | str | None = None, key: Key | Path | str | None = None
 ) -> Replay:
     """The very runs of the file. `firmware` is a subject or a user's config; by default the file's own."""
+    replay = similar_runs(traces, firmware, key)
+    stored = traces.attributes
+    if firmware is None and replay.subject.describe().get("public_key") != stored.get("public_key"):
+        raise InputError(
+            "running the traces again needs their key, which is neither in the file nor made from its seed; "
+            "give it with --key"
+        )
+    if not _reproduces(replay, traces):
+        raise InputError(
+            "running the firmware again does not give the stored traces: a secret, a field of its config or "
+            "the simulator has changed, or the file was edited; capture them again"
+        )
+    return replay
+
+
+def similar_runs(
+    traces: TraceSet, firmware: Testable | Path | str | None = None, key: Key | Path | str | None = None
+) -> Replay:
+    """Runs of the file's image and settings, with another key if the file's is not to be had."""
     check_replayable(traces)
     stored = traces.attributes
     if firmware is None and "firmware_config" in stored:
@@ -79,13 +153,7 @@ def replay_of(
             f"the traces come from the image {stored['firmware_hash']:.12}, and it is now {now:.12}: "
             "its source or its compiler has changed; capture them again"
         )
-    replay = stored_runs(traces, subject)
-    if not _reproduces(replay, traces):
-        raise InputError(
-            "running the firmware again does not give the stored traces: a secret, a field of its config or "
-            "the simulator has changed, or the file was edited; capture them again"
-        )
-    return replay
+    return stored_runs(traces, subject)
 
 
 def _reproduces(replay: Replay, traces: TraceSet) -> bool:
@@ -109,6 +177,8 @@ def _operation(stored: Mapping[str, Any], key: Key | Path | str | None) -> Opera
     spec = replace(spec, **{name: value for name, value in stored["switches"].items() if value != own[name]})
     numbers = (int(stored[name], 16) if name in stored else None for name in ("fixed_input", "nonce"))
     chosen = _key(stored, spec, key)
+    if hex_fields(chosen, secret=False) != stored["public_key"]:  # the fixed values may not fit another key
+        return Operation(build(spec), chosen)
     return Operation(build(spec), chosen, *numbers)
 
 
@@ -124,10 +194,4 @@ def _key(stored: Mapping[str, Any], spec: Spec, given: Key | Path | str | None) 
         return key
     if "private_key" in stored:
         return scheme.key_from_fields(numbers("private_key"))
-    key = generate_key(spec.bits, stored["seed"], spec.scheme)
-    if key.fields(secret=False) == numbers("public_key"):
-        return key
-    raise InputError(
-        "running the traces again needs their key, which is neither in the file nor made from its seed; "
-        "give it with --key"
-    )
+    return generate_key(spec.bits, stored["seed"], spec.scheme)

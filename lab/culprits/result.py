@@ -63,7 +63,7 @@ class Culprits:
                 f"{each.place.address:#06x} {each.place.instruction or ''}",
                 each.cause,
                 f"{each.samples:,}",
-                f"{each.max_t:.3g}" if each.samples else "timing",
+                f"{each.max_t:.3g}" if each.samples else "-",
                 each.callers,
             )
             for each in self.lines[:most]
@@ -76,6 +76,8 @@ class Culprits:
 
     def summary(self, most: int = 5) -> str:
         functions = self.functions
+        if functions and not functions[0].samples:
+            return f"The runs part in: {', '.join(each.place.function or '?' for each in functions[:most])}."
         named = [f"{each.place.function or '?'} ({each.samples:,})" for each in functions[:most]]
         more = f" and {len(functions) - most} more" * (len(functions) > most)
         return f"Leaking samples by function: {', '.join(named) or 'none'}{more}."

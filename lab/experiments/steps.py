@@ -8,7 +8,7 @@ from leaklab import analysis
 from leaklab.capture import Span, find_plan
 from leaklab.traces import Window
 
-from ..culprits import Culprits, locate_leaks
+from ..culprits import Culprits, check_in_step, locate_leaks
 from ..twin import mesd, obstacle
 from .fault import FaultStep
 from .horizontal import HorizontalStep
@@ -66,17 +66,13 @@ class TvlaStep(Step):
         plan = self.model_dump(include={"plan", "phase", "traces", "window", "samples_per_cycle"})
         with setting.recording(**plan) as traces:
             found = analysis.tvla(traces, order=self.order, alpha=self.alpha)
+            found = check_in_step(traces, found, firmware=setting.operation)
             rate = traces.attributes["samples_per_cycle"]
             culprits = Culprits(())
             if self.locate and traces.source == "simulated":
                 culprits = locate_leaks(traces, found, firmware=setting.operation)
-        outcomes: dict[str, tuple[Result, str]] = {
-            "leak": ("broken", f"leak, |t| {found.max_t:.1f}" if found.leaking else "timing leak"),
-            "pass": ("held", f"pass, |t| {found.max_t:.1f}"),
-            "inconclusive": ("open", "inconclusive"),
-        }
         return Finding(
-            *outcomes[found.verdict],
+            *_outcome(found),
             found.summary(),
             self.traces,
             found.to_json() | ({"culprits": culprits.to_json()} if culprits.found else {}),
@@ -86,6 +82,20 @@ class TvlaStep(Step):
             if found.at is None
             else (self.phase, int((Window.parse(self.window).start + found.at) / rate)),
         )
+
+
+def _outcome(found: analysis.TvlaResult) -> tuple[Result, str]:
+    if found.verdict == "inconclusive":
+        return "open", "inconclusive"
+    if found.verdict == "pass":
+        assert found.extent
+        return (
+            "held",
+            f"pass, |t| {found.max_t:.1f} < {found.threshold:.1f}, {found.extent.percent} of the run",
+        )
+    if found.leaking:
+        return "broken", f"leak, |t| {found.max_t:.1f}"
+    return "broken", f"thin leak, |t| {abs(found.difference.t):.1f}" if found.difference else "timing leak"
 
 
 AnyStep = Annotated[

@@ -5,21 +5,25 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
 
 from leaklab import analysis
+from leaklab.analysis.leakage.verdict import OUT_OF_STEP
 from leaklab.audit import AuditResult, run_audit
 from leaklab.audit.variations import Testable
 from leaklab.capture import BenchError, SimulatorBench, Span, find_plan, run_trial
-from leaklab.culprits import locate_leaks
+from leaklab.culprits import check_in_step, locate_leaks
 from leaklab.firmware import SpecError, ToolchainError
-from leaklab.traces import InputError, TraceSet, open_traces, read_labels, temporary_folder
+from leaklab.traces import InputError, Selection, TraceSet, open_traces, read_labels, temporary_folder
 
 from ..benches import open_bench
 from ..cluster import tvla_on_cluster
 from ..custom import load_firmware
 from ..operations import prepare, record
 from .config import AuditCheck, Check, FreshCheck, OurFirmware, RecordedCheck, TvlaCheck
-from .doubts import check_origin, missed_code, too_few
+from .doubts import check_origin, check_secrets, missed_code, too_few
 from .result import CheckResult, Outcome
 
 Progress = Callable[[float, float], None] | None
@@ -83,8 +87,9 @@ def _recorded(
     check: RecordedCheck, subject: Testable | None, folder: Path, progress: Progress, cluster: str | None
 ) -> CheckResult:
     paths = [folder / name for name in (check.file, check.random) if name is not None]
+    channel = Selection(check.channel, check.delimiter, check.skip_rows)
     with ExitStack() as stack:
-        sets = [stack.enter_context(open_traces(path, check.channel)) for path in paths]
+        sets = [stack.enter_context(open_traces(path, channel)) for path in paths]
         if len(paths) == 2 and paths[0].samefile(paths[1]):
             raise InputError(f"{paths[0]} is given as both classes, so no test could tell them apart")
         for path, traces in zip(paths, sets, strict=True):
@@ -94,14 +99,18 @@ def _recorded(
                     f"{path} is unfinished, with {len(traces):,} traces; complete it with capture --resume."
                 )
                 return CheckResult(check.name, check.expect, "inconclusive", message)
+        labels = read_labels(folder / check.labels) if check.labels else None
         here = partial(analysis.tvla, sets[0])
         found = (here if cluster is None else partial(tvla_on_cluster, cluster, paths[0]))(
-            read_labels(folder / check.labels) if check.labels else None,
+            labels,
             random=paths[1] if len(paths) == 2 else None,
-            **check.model_dump(include={"channel", "order", "alpha", "rule", "window"}),
+            channel=channel,
+            **check.model_dump(include={"order", "alpha", "rule", "window"}),
             progress=progress,
         )
-        result = _judge_traces(check, found, sets[0], subject, own_labels=not (check.labels or check.random))
+        if found.verdict == "pass" and subject:
+            check_secrets(paths[0], sets[0], subject)
+        result = _judge_traces(check, found, sets[0], subject, labels, one_set=not check.random)
     return replace(result, notes=(*result.notes, *["its firmware is not checked"] * check.any_firmware))
 
 
@@ -110,22 +119,30 @@ def _judge_traces(
     found: analysis.TvlaResult,
     traces: TraceSet,
     subject: Testable | None,
-    own_labels: bool = True,
+    labels: NDArray[Any] | None = None,
+    one_set: bool = True,
 ) -> CheckResult:
-    result = replace(_judge(check, found), firmware_hash=traces.attributes.get("firmware_hash"))
-    replayable = traces.source == "simulated" and own_labels
+    replayable = traces.source == "simulated" and one_set and labels is None
     if check.covers and not replayable:
         raise InputError("covers needs one simulated set with its own labels, whose runs can be made again")
+    if one_set:
+        found = check_in_step(traces, found, labels, firmware=subject)
+    result = replace(_judge(check, found), firmware_hash=traces.attributes.get("firmware_hash"))
     if result.outcome == "pass" and check.expect == "pass":
         doubt = too_few(check, found) or (
             replayable and subject and missed_code(check, found, traces, subject)
         )
         if doubt:
             return replace(result, outcome="inconclusive", message=f"No leak was found, but {doubt}.")
-    if result.outcome == "leak" and replayable:
+    if replayable and (result.outcome == "leak" or found.reason.startswith(OUT_OF_STEP)):
         try:
             culprits = locate_leaks(traces, found, firmware=subject)
-        except (InputError, SpecError, ToolchainError, BenchError) as error:  # the leak stands all the same
+        except (
+            InputError,
+            SpecError,
+            ToolchainError,
+            BenchError,
+        ) as error:  # the verdict stands all the same
             return replace(result, notes=(*result.notes, f"the leak cannot be traced to its line: {error}"))
         return replace(result, culprits=culprits, notes=(*result.notes, *culprits.notes))
     return result

@@ -72,6 +72,8 @@ class RecordedCheck(TvlaCheck):
     random: str | None = None
     labels: str | None = None
     channel: str | None = None
+    delimiter: str | None = None
+    skip_rows: int = Field(0, ge=0)
     # What the recording must be.
     firmware_hash: Annotated[str, AnyCase, Field(pattern=r"^[0-9a-f]{12,64}$")] | None = None
     elf: str | None = None

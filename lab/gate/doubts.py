@@ -1,6 +1,9 @@
 """The reasons not to take "no leak found" for a pass."""
 
+import json
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -8,12 +11,12 @@ from leaklab.analysis import TvlaResult
 from leaklab.audit.calls import CallTree
 from leaklab.audit.places import Places
 from leaklab.audit.variations import Testable, has_effect
-from leaklab.capture import Acquisition, SimulatorBench, Span, find_plan
-from leaklab.capture.annotations import path_of
-from leaklab.capture.custom import read_elf
-from leaklab.culprits.replay import Replay, stored_runs
+from leaklab.capture import Span, find_plan
+from leaklab.capture.custom import CustomFirmware, read_elf
+from leaklab.culprits.replay import Replay, is_replayable, replay_of, stored_runs
 from leaklab.firmware import find_chip
 from leaklab.traces import InputError, TraceSet, Window
+from leaklab.traces.store.attributes import differences
 
 from .config import RecordedCheck, TvlaCheck
 
@@ -47,11 +50,44 @@ def check_origin(
             raise InputError(
                 f"{path} was recorded with {name} = {stored.get(name)}, and the check says {value}"
             )
+    if subject and (changed := "; ".join(_changes(check, stored, subject))):
+        raise InputError(
+            f"{path} was recorded with another config than the check's: {changed}; record it again"
+        )
+
+
+def _changes(check: RecordedCheck, stored: Mapping[str, Any], subject: Testable) -> Iterator[str]:
+    """In all that describes the subject, but for names and remarks."""
+    wanted = subject.describe(secrets=True)
+    names = {*wanted} - {"firmware_config", "label", "variant", "private_key"}
+    if isinstance(check.firmware, dict) and "key" not in check.firmware:
+        names.discard("public_key")  # any key of that size will do
+    old, new = (json.loads(json.dumps({name: each.get(name) for name in names})) for each in (stored, wanted))
+    if old.get("interface") and new.get("interface"):
+        for name in ("elf", "target", "description", "edge_cases"):  # the hash and the chip are compared
+            old["interface"][name] = new["interface"][name] = None
+        for name, field in new["interface"]["fields"].items():
+            if field["role"] == "secret" and "value" not in old["interface"]["fields"].get(name, {}):
+                field.pop("value", None)  # stored only with --store-key; see `check_secrets`
+    return differences(old, new)
+
+
+def check_secrets(path: Path, traces: TraceSet, subject: Testable) -> None:
+    """A file leaves out the secret values of a user's config, and only simulating it again can tell them."""
+    if (
+        isinstance(subject, CustomFirmware)
+        and is_replayable(traces)
+        and "processing" not in traces.attributes
+    ):
+        try:
+            replay_of(traces, subject)
+        except InputError as error:
+            raise InputError(f"{path} was not recorded with the check's config: {error}") from None
 
 
 def too_few(check: TvlaCheck, found: TvlaResult) -> str | None:
     least = max(check.min_traces, check.traces if isinstance(check, RecordedCheck) else 0)
-    if sum(found.counts) >= least and 3 * min(found.counts) >= least:
+    if sum(found.counts) + len(found.left_out) >= least and 3 * min(found.counts) >= least:
         return None
     field = "min_traces" if least == check.min_traces else "traces"
     return (
@@ -78,10 +114,9 @@ def missed_code(check: TvlaCheck, found: TvlaResult, traces: TraceSet, subject: 
 
 def _functions_in(replay: Replay, cycles: Window) -> set[str | None]:
     """Those that run in the cycles, or are waiting there for a call to return."""
-    image, bench = replay.subject.image, SimulatorBench()
-    bench.program(image)
+    image = replay.subject.image
     tree, addresses, done = CallTree(image), set(), 0
-    for steps in tree.walk(path_of(bench, replay.campaign.trial(0), Acquisition(Window(0, cycles.stop)))):
+    for steps in tree.walk(replay.path(replay.campaign.trial(0), cycles.stop)()):
         inside = slice(max(cycles.start - done, 0), None)
         addresses.update(np.unique(steps.instruction[inside]).tolist())
         addresses.update(

@@ -41,7 +41,7 @@ class CheckResult:
     def rows(self) -> list[tuple[str, ...]]:
         """The code to blame, as a table with a header."""
         blamed = self.found if isinstance(self.found, AuditResult) else self.culprits
-        return blamed.rows() if blamed and self.outcome == "leak" else []
+        return blamed.rows() if blamed and (self.outcome == "leak" or self.culprits) else []
 
     def details(self) -> list[str]:
         functions = [self.culprits.summary()] if self.culprits else []

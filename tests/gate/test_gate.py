@@ -310,3 +310,11 @@ def test_a_leak_that_cannot_be_located_is_still_a_leak(gate, project):
         save_traces(replace(traces, attributes=attributes), project / "moved.h5")
     done = gate({**RECORDED, "file": "moved.h5", "firmware": None, "firmware_hash": pin})
     assert done.status == 1 and "cannot be traced" in done.json["checks"][0]["notes"][0]
+
+
+def test_a_check_can_say_how_its_text_is_read(gate, project):
+    table = np.load(project / "traces.npy")
+    np.savetxt(project / "t.txt", table, "%d", "|", header="1|2\n3|4|5", comments="")
+    check = {**RECORDED, **IMPORTED, "file": "t.txt"}
+    assert gate(check).status == 2
+    assert gate({**check, "delimiter": "|", "skip_rows": 2}).status == 0

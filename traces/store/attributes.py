@@ -12,6 +12,7 @@ from ..traceset import Source, TraceSet
 FORMAT_VERSION = 1
 ATTRIBUTES = "leaklab_attributes"
 PLANNED = "planned_traces"
+OPERATION_CYCLES = "operation_cycles"  # follows from the settings, and older files lack it
 
 
 def check_version(path: Path, version: int) -> None:
@@ -50,5 +51,5 @@ def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any], prefix: st
         old, new = stored.get(name), wanted.get(name)
         if isinstance(old, dict) and isinstance(new, dict):
             yield from differences(old, new, f"{prefix}{name}.")
-        elif old != new and prefix + name != PLANNED:
+        elif old != new and prefix + name not in (PLANNED, OPERATION_CYCLES):
             yield f"{prefix}{name} (stored {old!r:.40}, now {new!r:.40})"

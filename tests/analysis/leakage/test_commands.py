@@ -79,3 +79,53 @@ def test_figure_has_a_panel_for_each_order_the_curve_and_the_timing():
     ]
     assert "simulated" in figure.get_suptitle()
     assert figure.axes[0].lines[-1].get_xdata().tolist() == [7]
+
+
+@pytest.fixture
+def tables(tmp_path, monkeypatch):
+    """Saves 2 x `count` leaky traces as text, and gives what `tvla` should say of them."""
+    monkeypatch.chdir(tmp_path)
+
+    def save(count, samples, way="rows", leak=2):
+        traces, labels = noise(2 * count, samples)
+        traces[:, 20] += leak * labels
+        for name, table in ("fixed", traces[labels == 0]), ("random", traces[labels == 1]), ("all", traces):
+            np.savetxt(f"{name}.txt", table if way == "rows" else table.T, "%.6f")
+        np.savetxt("labels.txt", labels)
+        return pytest.approx(abs(welch(traces, labels).statistic).max(), rel=1e-4)
+
+    return save
+
+
+@pytest.mark.parametrize(
+    ("count", "samples", "way"),
+    [(1000, 100, "rows"), (300, 40, "columns"), (40, 300, "columns"), (60, 60, "columns")],
+)
+def test_no_verdict_rests_on_a_guessed_layout(cli, tables, count, samples, way):
+    expected = tables(count, samples, way)
+    run = cli("tvla", "fixed.txt", "random.txt")
+    assert run.status == 2 and "--channel rows or --channel columns" in run.stderr
+    run = cli("tvla", "fixed.txt", "random.txt", "--channel", way, "--json")
+    assert (run.status, run.json["max_t"]) == (1, expected)
+
+
+def test_a_converted_guess_is_still_a_guess(cli, tables):
+    tables(200, 50)
+    for name in ("fixed", "random"):
+        assert cli("convert", f"{name}.txt", f"{name}.h5").status == 0
+    assert cli("tvla", "fixed.h5", "random.h5").status == 2
+    assert cli("tvla", "fixed.h5", "random.h5", "--channel", "rows").status == 1
+
+
+@pytest.mark.parametrize(("leak", "status"), [(0, 0), (2, 1)])
+def test_wide_tables_and_labels_need_no_option(cli, tables, leak, status):
+    expected = tables(40, 300, leak=leak)
+    for files in (["fixed.txt", "random.txt"], ["all.txt", "--labels", "labels.txt"]):
+        run = cli("tvla", *files, "--json")
+        assert (run.status, run.json["max_t"]) == (status, expected)
+
+
+def test_labels_that_fit_the_other_direction_name_the_option(cli, tables):
+    tables(200, 50)
+    run = cli("tvla", "all.txt", "--labels", "labels.txt")
+    assert run.status == 2 and "--channel" in run.stderr
