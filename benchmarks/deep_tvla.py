@@ -12,8 +12,8 @@ import leaklab
 from leaklab.analysis.leakage.rule import Rule
 from leaklab.analysis.statistics.moments import Moments
 from leaklab.capture import Campaign, SimulatorBench, find_plan, run_trial, trace_of
-from leaklab.capture.annotations import path_of
-from leaklab.capture.parallel import ordered_map
+from leaklab.capture.recording.annotations import path_of
+from leaklab.capture.recording.parallel import ordered_map
 from leaklab.firmware.sourcemap import SourceMap
 
 ALPHA = 1e-5

@@ -14,8 +14,8 @@ from random import Random
 
 from leaklab.analysis import horizontal
 from leaklab.analysis.plots.canvas import BLUE, GREEN, ORANGE, PURPLE, canvas, save_figure
+from leaklab.api.operations import prepare
 from leaklab.capture import Acquisition, LeakageModel, SimulatorBench, Span, trace_of
-from leaklab.operations import prepare
 
 TARGETS = ("cw308-xmega", "cw308-msp430")
 Point = tuple[str, int, float]  # target, bits, noise

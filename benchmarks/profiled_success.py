@@ -16,7 +16,7 @@ from leaklab.analysis.plots.canvas import BLUE, GREY, RED, canvas, check_figure_
 from leaklab.attacks.runs import train_templates
 from leaklab.attacks.victim import Rig
 from leaklab.capture import Acquisition, LeakageModel, SimulatorBench
-from leaklab.capture.annotations import path_of, require_simulator
+from leaklab.capture.recording.annotations import path_of, require_simulator
 from leaklab.firmware.sourcemap import SourceMap
 
 TARGETS = {"cw308-xmega": "-o", "cw308-msp430": "--s"}

@@ -12,7 +12,7 @@ from functools import partial
 from random import Random
 
 from leaklab.capture import Acquisition, Operation, SimulatorBench, generate_key
-from leaklab.capture.operation import OperationTrial
+from leaklab.capture.schemes.operation import OperationTrial
 from leaklab.capture.simulator import _native
 from leaklab.firmware import Spec, build
 from tests.simulator import mspdebug

@@ -2,16 +2,16 @@
 
 from .bench import Acquisition, Bench
 from .board import Board
-from .campaign import Campaign
-from .device import Device
 from .errors import BenchError
-from .keys import generate_key, read_key, write_key
-from .operation import Operation
-from .phases import PHASES, Span
-from .plans import PLANS, find_plan
-from .recorder import capture
-from .runs import run_trial, trace_of
+from .protocol.device import Device
+from .recording.campaign import Campaign
+from .recording.recorder import capture
+from .recording.runs import run_trial, trace_of
+from .schemes.keys import generate_key, read_key, write_key
+from .schemes.operation import Operation
 from .simulator import LeakageModel, SimulatorBench
+from .subject.phases import PHASES, Span
+from .subject.plans import PLANS, find_plan
 
 __all__ = [
     "PHASES",

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .bench import Acquisition, Bench
-from .campaign import Campaign
-from .subject import Trial
+from .recording.campaign import Campaign
+from .subject.base import Trial
 
 
 class Aim(NamedTuple):

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from leaklab.capture import read_key
-from leaklab.capture.hexadecimal import parse_hex
 from leaklab.capture.schemes import PaillierKey
+from leaklab.capture.subject.hexadecimal import parse_hex
 from leaklab.traces import InputError
 
 __all__ = ["PaillierKey", "add", "multiply"]

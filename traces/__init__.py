@@ -10,11 +10,12 @@ from .saving import Saved, convert_traces, save_traces
 from .scratch import scratch_folder, temporary_folder
 from .selection import Selection
 from .store.writer import TraceWriter
-from .traceset import Source, Trace, TraceSet
+from .traceset import Progress, Source, Trace, TraceSet
 from .window import Window
 
 __all__ = [
     "InputError",
+    "Progress",
     "Saved",
     "Selection",
     "Source",

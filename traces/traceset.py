@@ -12,7 +12,7 @@ from .errors import InputError
 from .window import Window
 
 Source = Literal["simulated", "measured", "imported"]
-Progress = Callable[[float, float], None]
+Progress = Callable[[float, float], None]  # takes how much is done, and the total
 
 BLOCK_SAMPLES = 1 << 22
 

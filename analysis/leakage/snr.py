@@ -1,6 +1,5 @@
 """Where, and how strongly, an intermediate value shows in a set of traces."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from leaklab.traces import InputError, Window
+from leaklab.traces import InputError, Progress, Window
 
 from ..statistics.checks import require_finite
 from ..statistics.moments import Moments
@@ -56,7 +55,7 @@ def snr(
     *,
     window: Window | str | None = None,
     channel: str | None = None,
-    progress: Callable[[float, float], None] | None = None,
+    progress: Progress | None = None,
 ) -> SnrResult:
     """The SNR of each sample, with traces grouped by their `values`. Masked values leave their traces out."""
     with opened([locate(traces)], channel) as sets:

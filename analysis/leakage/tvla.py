@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from leaklab.traces import InputError, TraceSet, Window
+from leaklab.traces import InputError, Progress, TraceSet, Window
 
 from ..statistics.checks import as_labels
 from ..statistics.ttest import check_order
@@ -28,7 +28,6 @@ RULES = ("corrected", "classic")
 MOST_CURVE_POINTS = 1000
 
 Map = Callable[[Callable[[Job], Block], Sequence[Job]], Iterable[Block]]
-Progress = Callable[[float, float], None]
 
 
 def tvla(

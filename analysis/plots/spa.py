@@ -9,8 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import StrMethodFormatter
 
-from leaklab.analysis.attacks.simple.result import Operation, SpaResult
-
+from ..attacks.spa.result import Operation, SpaResult
 from .canvas import BLUE, GREY, ORANGE, RED, canvas
 
 _COLOURS = {"square": BLUE, "multiply": ORANGE}

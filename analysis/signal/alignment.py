@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import signal
 from scipy.ndimage import uniform_filter1d
 
-from leaklab.traces import InputError, TraceSet, Window
+from leaklab.traces import InputError, Progress, TraceSet, Window
 
 from .derived import as_set, derive, extended
 
@@ -21,8 +21,6 @@ _SECTION = 512  # blocks that are aligned at one time
 _MOST_ROOM = 2048
 _JUMP = 0.4  # what changing the shift costs, in blocks that do not match at all
 _DRIFT = 0.5  # and what more it costs to change it by a whole block
-
-Progress = Callable[[float, float], None]
 
 
 @dataclass(frozen=True)

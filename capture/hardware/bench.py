@@ -15,12 +15,12 @@ from leaklab.traces import InputError, Source, Window
 
 from ..bench import Acquisition
 from ..board import Aim, Board
-from ..campaign import Campaign
 from ..errors import BadTraceError, BenchError, DisconnectedError, NoTriggerError
-from ..runs import samples_in
-from ..simpleserial import LinkError
+from ..protocol.simpleserial import LinkError
+from ..recording.campaign import Campaign
+from ..recording.runs import samples_in
 from ..simulator import SimulatorBench
-from ..subject import Trial
+from ..subject.base import Trial
 from . import vendor
 from .connection import Connection
 from .coverage import Planner

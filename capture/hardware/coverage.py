@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from leaklab.traces import InputError, Window
 
 from ..bench import Acquisition
-from ..campaign import Campaign
-from ..operation import Operation
-from ..phases import Span
-from ..runs import is_randomised, require_repeatable, samples_in
+from ..recording.campaign import Campaign
+from ..recording.runs import is_randomised, require_repeatable, samples_in
+from ..schemes.operation import Operation
+from ..subject.phases import Span
 from .scopes import Scope
 from .settings import ChipWhispererSettings
 from .stepping import can_step

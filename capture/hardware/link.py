@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ..simpleserial import LinkError
+from ..protocol.simpleserial import LinkError
 from . import vendor
 
 _BITS_A_BYTE = 10

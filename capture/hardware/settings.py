@@ -2,17 +2,17 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from leaklab.firmware import BAUD, CLOCK_HZ
+
+from ..settings import Settings
 
 Coverage = Literal["auto", "stream", "tile", "decimate", "iterations"]
 Programmer = Literal["auto", "scope", "mspdebug", "msp430flasher", "none"]
 
 
-class ChipWhispererSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
+class ChipWhispererSettings(Settings):
     kind: Literal["chipwhisperer"] = "chipwhisperer"
     description: str = ""
 

@@ -11,11 +11,11 @@ from leaklab.traces import Window
 from ..bench import Acquisition
 from ..board import Aim
 from ..errors import NoTriggerError
-from ..operation import OperationTrial
-from ..phases import Span
-from ..runs import run_trial
+from ..recording.runs import run_trial
+from ..schemes.operation import OperationTrial
 from ..simulator import SimulatorBench
-from ..subject import Trial
+from ..subject.base import Trial
+from ..subject.phases import Span
 
 _LEAD_CYCLES = 64  # the code that raises the trigger runs only in the moved run, so its samples are not used
 

@@ -5,7 +5,9 @@ Power is in units of one register bit that changes. docs/simulator.md gives the 
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from ..settings import Settings
 
 ADC_BITS = 10
 
@@ -13,11 +15,7 @@ Level = Annotated[float, Field(ge=0, le=1000)]
 Weight = Annotated[float, Field(ge=0, le=100)]
 
 
-class _Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class Levels(_Settings):
+class Levels(Settings):
     """What a cycle draws whatever its data, by what the core does in it."""
 
     idle: Level = 4.0
@@ -28,7 +26,7 @@ class Levels(_Settings):
     store: Level = 26.0
 
 
-class LeakageModel(_Settings):
+class LeakageModel(Settings):
     levels: Levels = Levels()
     register_distance: Weight = 1.0  # for each register bit that changes
     data_weight: Weight = 1.0  # for each set bit on the data bus

@@ -16,8 +16,8 @@ from leaklab.analysis.attacks.profiled.exponent import DigitProfile, ProfiledRes
 from leaklab.analysis.attacks.subtraction import attack as subtraction_attack
 from leaklab.analysis.attacks.zemd import attack as zemd_attack
 from leaklab.capture import Bench, Operation
-from leaklab.capture.randomness import stream
 from leaklab.capture.schemes import RsaKey
+from leaklab.capture.subject.randomness import stream
 from leaklab.traces import TraceSet
 from leaklab.traces.traceset import Progress
 

@@ -10,15 +10,14 @@ from typing import Any, TypeVar
 from numpy.typing import NDArray
 
 from leaklab.analysis.attacks.exponentiation.facts import PublicFacts
+from leaklab.api.benches import open_bench
 from leaklab.capture import Acquisition, Bench, Operation, Span, trace_of
-from leaklab.capture.operation import OperationTrial
-from leaklab.capture.parallel import ordered_map
-from leaklab.capture.randomness import stream
+from leaklab.capture.recording.parallel import ordered_map
 from leaklab.capture.schemes import Case, RsaKey
+from leaklab.capture.schemes.operation import OperationTrial
+from leaklab.capture.subject.randomness import stream
 from leaklab.firmware import Spec
 from leaklab.traces import InputError
-
-from ..benches import open_bench
 
 Observation = tuple[int, NDArray[Any]]  # an input and its trace
 

@@ -1,12 +1,12 @@
 """An audit from start to end."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from functools import partial
 
 from leaklab.capture import Acquisition, SimulatorBench, Span, run_trial
-from leaklab.capture.annotations import path_of
-from leaklab.traces import InputError, Window
+from leaklab.capture.recording.annotations import path_of
+from leaklab.traces import InputError, Progress, Window
 
 from .calls import CallTree
 from .lockstep import Kind, Lockstep, Site
@@ -30,7 +30,7 @@ def run_audit(
     branches_only: bool = False,
     allow: Collection[str] = (),
     seed: int = 0,
-    progress: Callable[[float, float], None] | None = None,
+    progress: Progress | None = None,
 ) -> AuditResult:
     """Run the subject on `secrets` secrets for each of `inputs` public inputs, and compare the runs.
 

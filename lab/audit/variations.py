@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from leaklab.capture import Acquisition, Campaign, LeakageModel, Operation, SimulatorBench, Span
-from leaklab.capture.custom import CustomFirmware
-from leaklab.capture.custom.subject import VARIED, Values
-from leaklab.capture.plans import Plan
-from leaklab.capture.randomness import stream
 from leaklab.capture.schemes import Case
-from leaklab.capture.subject import Trial
+from leaklab.capture.subject.base import Trial
+from leaklab.capture.subject.custom import VARIED, CustomFirmware, Values
+from leaklab.capture.subject.plans import Plan
+from leaklab.capture.subject.randomness import stream
 from leaklab.traces import InputError, Window
 
 Testable = Operation | CustomFirmware

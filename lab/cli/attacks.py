@@ -144,8 +144,9 @@ def _attack(
     with opened as victim, progress_bar(name) as progress:
         result = getattr(leaklab, name)(victim, bench, seed, progress, **_given(more))
     draw(result)
-    subject = {"file": file} if file else victim.firmware.describe()
-    lines = [str(file or victim.spec), result.summary()]
+    ours = victim if isinstance(victim, leaklab.Operation) else None
+    subject = ours.firmware.describe() if ours else {"file": file}
+    lines = [str(ours.spec if ours else file), result.summary()]
     lines += [f"exponent {result.exponent:x}"] if result.exponent else []
     return Outcome({**subject, **result.to_json(), "plot": plot}, "\n".join(lines))
 

@@ -18,6 +18,8 @@ import typer
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
 
+    from leaklab.traces import Progress
+
 
 class Status(IntEnum):
     DONE = 0
@@ -75,7 +77,7 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def progress_bar(description: str) -> Iterator[Callable[[float, float], None]]:
+def progress_bar(description: str) -> Iterator["Progress"]:
     """Yield a function that takes (done, total) and draws a bar on standard error."""
     from rich import progress
 

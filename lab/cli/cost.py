@@ -74,7 +74,7 @@ def overhead(
     from leaklab.cost.published import published_specs
     from leaklab.firmware import CHIPS, SCHEMES, Spec, find_chip
     from leaklab.firmware.names import look_up
-    from leaklab.tables import write_csv
+    from leaklab.reporting.tables import write_csv
     from leaklab.traces import InputError, check_output
 
     names = _names(target) or []
@@ -99,6 +99,7 @@ def overhead(
     if plot:
         check_figure_path(plot, force)
 
+    result: leaklab.KernelCosts | leaklab.Overhead
     with progress_bar("overhead") as progress:
         if kernels:
             result = leaklab.kernel_costs(targets, progress, only)
@@ -116,7 +117,7 @@ def overhead(
             )
     if csv:
         write_csv(result.to_json()["rows"], csv, force)
-    if plot:
+    if plot and isinstance(result, leaklab.Overhead):
         save_figure(leaklab.plot_overhead(result), plot, force)
     return Outcome({**result.to_json(), "csv": csv, "plot": plot}, result.table())
 

@@ -19,8 +19,8 @@ def build(
     force: Force = False,
 ) -> Outcome:
     """Build a firmware image. Without --out it goes to the cache."""
+    from leaklab.api.operations import prepare, save_image
     from leaklab.firmware.cache import cache_folder
-    from leaklab.operations import prepare, save_image
 
     operation = prepare(**choices, seed=seed)
     image = operation.image
@@ -55,7 +55,7 @@ def keygen(
     import json
     import secrets
 
-    from leaklab.capture.keys import generate_key, hex_fields, write_key
+    from leaklab.capture.schemes.keys import generate_key, hex_fields, write_key
 
     key = generate_key(bits, secrets.randbits(128) if seed is None else seed, scheme, kind)
     if out is None:
@@ -69,7 +69,7 @@ def keygen(
 @takes_choices()
 def execute(choices: Choices, bench: BenchName = "simulator", seed: Seed = 0) -> Outcome:
     """Run one operation and show its result and cost."""
-    from leaklab import operations
+    from leaklab.api import operations
 
     operation = operations.prepare(**choices, seed=seed)
     done = operations.execute(operation, bench, seed)
@@ -126,7 +126,7 @@ def capture(
     force: Force = False,
 ) -> Outcome:
     """Record power traces into an HDF5 file."""
-    from leaklab.operations import record
+    from leaklab.api.operations import record
 
     operation = choose_subject(choices, firmware, seed)
     with progress_bar("capture") as progress:

@@ -86,7 +86,7 @@ def tvla(
             result = leaklab.check_in_step(traces, result, classes, firmware=firmware)
         culprits = None
         if locate:
-            from leaklab.culprits import locate_leaks
+            from leaklab.attribution import locate_leaks
 
             culprits = locate_leaks(traces, result, classes, firmware=firmware, key=key, progress=progress)
     lines = [result.summary(), *(f"Note: {note}." for note in result.notes)]

@@ -13,9 +13,9 @@ def list_all(
     """List the targets, variants, multipliers, plans, benches and experiments."""
     from rich.console import Group
 
+    from leaklab.api.inventory import catalogue
     from leaklab.firmware.names import look_up
-    from leaklab.inventory import catalogue
-    from leaklab.tables import Table
+    from leaklab.reporting.tables import Table
 
     lists = catalogue()
     if kind:
@@ -36,7 +36,7 @@ def doctor() -> Outcome:
     """Check the compilers, the simulator and the optional extras."""
     from dataclasses import asdict
 
-    from leaklab import health
+    from leaklab.api import health
 
     checks = health.doctor()
     healthy = all(check.ok for check in checks if check.required)

@@ -14,15 +14,16 @@ def mesd(
     force: Force = False,
 ) -> Outcome:
     """Recover a victim's exponent by comparing it with a second device that runs guesses."""
-    from leaklab import analysis, twin
+    import leaklab
+    from leaklab import analysis
     from leaklab.analysis.plots.canvas import check_figure_path, save_figure
-    from leaklab.operations import prepare
+    from leaklab.api.operations import prepare
 
     if plot:
         check_figure_path(plot, force)
     operation = prepare(**choices, seed=seed)
     with progress_bar("MESD") as progress:
-        result = twin.mesd(operation, bench, seed, progress)
+        result = leaklab.mesd(operation, bench, seed, progress)
     if plot:
         save_figure(analysis.plot_mesd(result), plot, force)
     lines = [

@@ -22,8 +22,8 @@ FirmwareFile = Annotated[
 
 
 def choose_subject(choices: Choices, firmware: Path | None, seed: int) -> "Testable":
-    from leaklab.custom import load_firmware
-    from leaklab.operations import prepare
+    from leaklab.api.firmware import load_firmware
+    from leaklab.api.operations import prepare
     from leaklab.traces import InputError
 
     if firmware is None:

@@ -1,17 +1,17 @@
 """Our multiplication kernels beside the published ones."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
 from typing import Any
 
 from leaklab.capture.kernels import KernelRig
-from leaklab.capture.randomness import stream
 from leaklab.capture.schemes.p256_rig import FieldRig
+from leaklab.capture.subject.randomness import stream
 from leaklab.firmware import DoesNotFitError
-from leaklab.traces import InputError
+from leaklab.reporting.tables import Table
+from leaklab.traces import InputError, Progress
 
-from ..tables import Table
 from .published import KERNEL_RECORDS, KernelRecord
 
 _ROUTINES = {"mul": "multiply", "sqr": "square", "mul_redc": "Montgomery multiply"}
@@ -82,7 +82,7 @@ def _measure(record: KernelRecord) -> KernelCost:
 
 def kernel_costs(
     targets: Sequence[str] = (),
-    progress: Callable[[float, float], None] | None = None,
+    progress: Progress | None = None,
     scheme: str | None = None,
 ) -> KernelCosts:
     records = [record for record in KERNEL_RECORDS if not targets or record.target in targets]

@@ -6,17 +6,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from leaklab.api.operations import Execution, execute
 from leaklab.capture import Operation, generate_key
-from leaklab.capture.parallel import ordered_map
+from leaklab.capture.recording.parallel import ordered_map
 from leaklab.firmware import SCHEMES, DoesNotFitError, Firmware, Spec, build
 from leaklab.firmware.names import look_up
-from leaklab.traces import InputError
+from leaklab.reporting.tables import Table
+from leaklab.traces import InputError, Progress
 
-from ..operations import Execution, execute
-from ..tables import Table
 from .published import RECORDS, record_for
-
-Progress = Callable[[float, float], None]
 
 
 @dataclass(frozen=True)

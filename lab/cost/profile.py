@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from leaklab.capture import Acquisition, Operation, SimulatorBench, Span
-from leaklab.capture.annotations import path_of
-from leaklab.capture.randomness import stream
+from leaklab.capture.recording.annotations import path_of
+from leaklab.capture.subject.randomness import stream
 from leaklab.firmware.sourcemap import SourceMap
-
-from ..tables import Table
+from leaklab.reporting.tables import Table
 
 
 @dataclass(frozen=True)

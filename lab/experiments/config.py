@@ -7,8 +7,10 @@ from typing import Any
 import tomli_w
 from pydantic import Field
 
-from ..choices import Choices
-from ..settings import Settings, find_config, read_toml, validate
+from leaklab.capture.settings import Settings
+from leaklab.settings.choices import Choices
+from leaklab.settings.toml import find_config, read_toml, validate
+
 from .steps import AnyStep
 
 

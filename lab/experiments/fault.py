@@ -5,10 +5,10 @@ from typing import Literal
 
 from pydantic import Field
 
+from leaklab.attacks.faults import inject_fault
 from leaklab.capture import Operation
 from leaklab.firmware import build
 
-from ..faults import inject_fault
 from .step import Finding, Setting, Step
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from leaklab.api.operations import Execution
 from leaklab.capture import Operation
+from leaklab.reporting.tables import Table
 
-from ..operations import Execution
-from ..tables import Table
 from .config import Experiment
 from .step import Finding
 

@@ -9,19 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from leaklab.analysis.plots.canvas import save_figure
+from leaklab.api.benches import open_bench
+from leaklab.api.operations import execute, prepare
 from leaklab.capture import Bench, Operation
-from leaklab.traces import InputError, atomic_output, check_output, guarding_inputs, scratch_folder
+from leaklab.traces import InputError, Progress, atomic_output, check_output, guarding_inputs, scratch_folder
 
-from ..benches import open_bench
 from ..cost.chart import plot_overhead
 from ..cost.overhead import Overhead, cost_of
-from ..operations import execute, prepare
 from .config import Experiment, load_experiment
 from .results import Results, Row, cell_name
 from .step import Setting
 
 # Opens a progress report for the task that it is given the name of.
-Tasks = Callable[[str], AbstractContextManager[Callable[[float, float], None] | None]]
+Tasks = Callable[[str], AbstractContextManager[Progress | None]]
 
 
 def _subjects(experiment: Experiment) -> list[tuple[str, Operation]]:

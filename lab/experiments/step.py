@@ -1,7 +1,7 @@
 """What all steps of an experiment share."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,11 +9,10 @@ from typing import Any, Literal
 
 from matplotlib.figure import Figure
 
+from leaklab.api.operations import record
 from leaklab.capture import Bench, Operation
-from leaklab.traces import TraceSet
-
-from ..operations import record
-from ..settings import Settings
+from leaklab.capture.settings import Settings
+from leaklab.traces import Progress, TraceSet
 
 Result = Literal["broken", "held", "open"]
 
@@ -41,7 +40,7 @@ class Setting:
     bench: Bench
     seed: int
     trace_file: Path
-    progress: Callable[[float, float], None] | None
+    progress: Progress | None
 
     @contextmanager
     def recording(self, **plan: Any) -> Iterator[TraceSet]:

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from leaklab import analysis
+from leaklab.attacks.mesd import mesd, obstacle
+from leaklab.attribution import Culprits, check_in_step, locate_leaks
 from leaklab.capture import Span, find_plan
 from leaklab.traces import Window
 
-from ..culprits import Culprits, check_in_step, locate_leaks
-from ..twin import mesd, obstacle
 from .fault import FaultStep
 from .horizontal import HorizontalStep
 from .many_traces import ManyTracesStep

@@ -1,6 +1,5 @@
 """Running one check, and judging it."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -11,26 +10,32 @@ from numpy.typing import NDArray
 
 from leaklab import analysis
 from leaklab.analysis.leakage.verdict import OUT_OF_STEP
+from leaklab.api.benches import open_bench
+from leaklab.api.cluster import tvla_on_cluster
+from leaklab.api.firmware import load_firmware
+from leaklab.api.operations import prepare, record
+from leaklab.attribution import check_in_step, locate_leaks
 from leaklab.audit import AuditResult, run_audit
 from leaklab.audit.variations import Testable
 from leaklab.capture import BenchError, SimulatorBench, Span, find_plan, run_trial
-from leaklab.culprits import check_in_step, locate_leaks
 from leaklab.firmware import SpecError, ToolchainError
-from leaklab.traces import InputError, Selection, TraceSet, open_traces, read_labels, temporary_folder
+from leaklab.traces import (
+    InputError,
+    Progress,
+    Selection,
+    TraceSet,
+    open_traces,
+    read_labels,
+    temporary_folder,
+)
 
-from ..benches import open_bench
-from ..cluster import tvla_on_cluster
-from ..custom import load_firmware
-from ..operations import prepare, record
 from .config import AuditCheck, Check, FreshCheck, OurFirmware, RecordedCheck, TvlaCheck
 from .doubts import check_origin, check_secrets, missed_code, too_few
 from .result import CheckResult, Outcome
 
-Progress = Callable[[float, float], None] | None
-
 
 def run_check(
-    check: Check, folder: Path, progress: Progress = None, cluster: str | None = None
+    check: Check, folder: Path, progress: Progress | None = None, cluster: str | None = None
 ) -> CheckResult:
     """Paths count from `folder`. Whatever stops the check is raised."""
     subject = None if check.firmware is None else _subject(check, folder)
@@ -52,7 +57,7 @@ def _subject(check: Check, folder: Path) -> Testable:
 
 
 def _fresh(
-    check: FreshCheck, subject: Testable, folder: Path, progress: Progress, cluster: str | None
+    check: FreshCheck, subject: Testable, folder: Path, progress: Progress | None, cluster: str | None
 ) -> CheckResult:
     plan = find_plan(check.plan)
     if not plan.has_classes:
@@ -84,7 +89,11 @@ def _fresh(
 
 
 def _recorded(
-    check: RecordedCheck, subject: Testable | None, folder: Path, progress: Progress, cluster: str | None
+    check: RecordedCheck,
+    subject: Testable | None,
+    folder: Path,
+    progress: Progress | None,
+    cluster: str | None,
 ) -> CheckResult:
     paths = [folder / name for name in (check.file, check.random) if name is not None]
     channel = Selection(check.channel, check.delimiter, check.skip_rows)

@@ -7,12 +7,11 @@ from typing import Annotated, Any, Literal, Self, get_type_hints
 
 from pydantic import Field, create_model, model_validator
 
-from leaklab.capture.custom.config import AnyCase
+from leaklab.capture.settings import AnyCase, Settings
 from leaklab.firmware import Spec
+from leaklab.settings.choices import Choices
+from leaklab.settings.toml import find_config, read_toml, validate
 from leaklab.traces import InputError
-
-from ..choices import Choices
-from ..settings import Settings, find_config, read_toml, validate
 
 _OTHER_SWITCHES: dict[str, Any] = {
     field.name: (get_type_hints(Spec)[field.name] | None, None)

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from leaklab.analysis import TvlaResult
+from leaklab.attribution.replay import Replay, is_replayable, replay_of, stored_runs
 from leaklab.audit.calls import CallTree
 from leaklab.audit.places import Places
 from leaklab.audit.variations import Testable, has_effect
 from leaklab.capture import Span, find_plan
-from leaklab.capture.custom import CustomFirmware, read_elf
-from leaklab.culprits.replay import Replay, is_replayable, replay_of, stored_runs
+from leaklab.capture.subject.custom import CustomFirmware
+from leaklab.capture.subject.elf import read_elf
 from leaklab.firmware import find_chip
 from leaklab.traces import InputError, TraceSet, Window
 from leaklab.traces.store.attributes import differences

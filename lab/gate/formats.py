@@ -4,7 +4,8 @@ import json
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ..tables import Table, markdown_text
+from leaklab.reporting.tables import Table, markdown_text
+
 from .result import GateResult, mark
 
 MARK = "written by leaklab gate"

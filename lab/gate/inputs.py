@@ -5,9 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from leaklab.settings.toml import read_toml
 from leaklab.traces import InputError
-
-from ..settings import read_toml
 
 _CONFIGS = ("firmware", "bench")
 _FILES = (*_CONFIGS, "file", "random", "labels", "key", "elf", "image")

@@ -9,7 +9,7 @@ from leaklab.audit.places import aligned
 
 if TYPE_CHECKING:
     from leaklab.analysis import TvlaResult
-    from leaklab.culprits import Culprits
+    from leaklab.attribution import Culprits
 
 Outcome = Literal["pass", "inconclusive", "leak", "bad input", "error"]
 

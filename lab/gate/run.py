@@ -3,16 +3,15 @@
 import logging
 import time
 import traceback
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from leaklab.capture import BenchError
 from leaklab.firmware import SpecError, ToolchainError
-from leaklab.traces import InputError, guarding_inputs, note_input
+from leaklab.settings.toml import find_config
+from leaklab.traces import InputError, Progress, guarding_inputs, note_input
 
-from ..settings import find_config
 from .checks import run_check
 from .config import load_gate
 from .inputs import named_files
@@ -41,7 +40,7 @@ def run_gate(
     plots: bool = True,
     force: bool = False,
     cluster: str | None = None,
-    progress: Callable[[float, float], None] | None = None,
+    progress: Progress | None = None,
 ) -> GateResult:
     """Run all the checks of a TOML file or a shipped gate, and write the reports to `out`.
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab.capture import Acquisition, Operation, SimulatorBench, Span, run_trial
-from leaklab.capture.annotations import path_of
-from leaklab.capture.randomness import stream
+from leaklab.capture.recording.annotations import path_of
+from leaklab.capture.subject.randomness import stream
 
 _COARSE_BINS = 1200
 _SHARP_CYCLES = 250  # on each side of a moment; beyond, a bin is this fraction of its distance from it

@@ -13,11 +13,11 @@ import jinja2
 from matplotlib.figure import Figure
 from plotly.offline import get_plotlyjs
 
+from leaklab.api.benches import open_bench
 from leaklab.capture import Bench, SimulatorBench
 from leaklab.firmware import TOOLCHAINS
 from leaklab.traces import InputError, atomic_output, check_output, guarding_inputs, scratch_folder
 
-from ..benches import open_bench
 from ..experiments.config import Experiment, load_experiment
 from ..experiments.results import Results, Row
 from ..experiments.runner import Tasks, evaluate

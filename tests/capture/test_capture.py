@@ -5,7 +5,7 @@ import pytest
 
 import leaklab
 from leaklab.capture import PLANS, Campaign, SimulatorBench
-from leaklab.capture import campaign as campaigns
+from leaklab.capture.recording import campaign as campaigns
 from leaklab.traces import InputError
 
 

@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from leaklab.capture import generate_key, read_key, write_key
-from leaklab.capture.keys import hex_fields
+from leaklab.capture.schemes.keys import hex_fields
 from leaklab.capture.schemes.primes import is_prime
 from leaklab.traces import InputError
 

@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 
 from leaklab import open_traces, prepare
-from leaklab.capture import BenchError, recorder
+from leaklab.capture import BenchError
+from leaklab.capture.recording import recorder
 from leaklab.traces import TraceWriter
 
 OPTIONS = ["--bits", "128", "--variant", "blinded", "--plan", "input", "--window", "300000:304000"]

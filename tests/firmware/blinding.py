@@ -10,9 +10,9 @@ from random import Random
 from typing import NamedTuple
 
 from leaklab.capture import Acquisition, Operation, SimulatorBench
-from leaklab.capture.device import Field
-from leaklab.capture.phases import Span
+from leaklab.capture.protocol.device import Field
 from leaklab.capture.simulator import LeakageModel
+from leaklab.capture.subject.phases import Span
 from leaklab.traces import Window
 
 SAMPLES = 20_000

@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from leaklab.capture import Acquisition, Operation, generate_key
-from leaklab.capture.annotations import path_of
+from leaklab.capture.recording.annotations import path_of
 from leaklab.capture.schemes import Case
 from leaklab.firmware import CHIPS, Spec, build
 from tests.firmware.running import programmed, run

@@ -9,7 +9,7 @@ from scipy import stats
 import leaklab
 from leaklab import analysis
 from leaklab.capture import Operation, generate_key
-from leaklab.capture.phases import Span
+from leaklab.capture.subject.phases import Span
 from leaklab.firmware import Spec, SpecError, build
 from tests.firmware.running import programmed
 

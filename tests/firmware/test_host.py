@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 from leaklab.capture import generate_key
-from leaklab.capture.simpleserial import ACK, decode_reply, encode_request
+from leaklab.capture.protocol.simpleserial import ACK, decode_reply, encode_request
 from leaklab.firmware import Spec
 from tests.firmware.host import on_host
 from tests.firmware.running import edge_inputs, output

@@ -5,8 +5,8 @@ from cobs import cobs
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from leaklab.capture import Device
-from leaklab.capture.device import Field
-from leaklab.capture.simpleserial import (
+from leaklab.capture.protocol.device import Field
+from leaklab.capture.protocol.simpleserial import (
     LinkError,
     RefusedError,
     SimpleSerial,

@@ -6,9 +6,9 @@ from random import Random
 import pytest
 
 from leaklab.capture import Device, Operation, generate_key
-from leaklab.capture.device import Field
 from leaklab.capture.errors import WrongResultError
-from leaklab.capture.phases import WHOLE
+from leaklab.capture.protocol.device import Field
+from leaklab.capture.subject.phases import WHOLE
 from leaklab.firmware import CHIPS, Spec, build
 from leaklab.firmware.builder import STACK_RESERVE
 from leaklab.traces import InputError

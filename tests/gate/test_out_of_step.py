@@ -14,8 +14,8 @@ from leaklab import (
     record,
     run_gate,
 )
+from leaklab.attribution.paths import parting
 from leaklab.capture.simulator import PathBlock
-from leaklab.culprits.paths import parting
 from leaklab.firmware import CHIPS
 from leaklab.firmware.compiler import compile_image
 from leaklab.traces import TraceWriter

@@ -13,7 +13,7 @@ from intelhex import IntelHex
 from leaklab import InputError, execute, open_bench, prepare, record
 from leaklab.capture import Acquisition, BenchError, Device, Span, trace_of
 from leaklab.capture.hardware import connection
-from leaklab.capture.simpleserial import LinkError
+from leaklab.capture.protocol.simpleserial import LinkError
 from leaklab.firmware import CHIPS, Image
 from leaklab.traces import Window
 from tests.hardware.benches import bench_on, is_true, trial_of, truth

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from leaklab import InputError, execute, open_bench, prepare, record
+from leaklab.attacks.mesd import mesd
 from leaklab.capture import Acquisition, Campaign, LeakageModel, Span, trace_of
 from leaklab.capture.hardware import models
 from leaklab.traces import Window
-from leaklab.twin import mesd
 from tests.hardware.benches import MODELS, bench_on, is_true, kept, trial_of, truth
 
 

@@ -8,9 +8,9 @@ import pytest
 
 from leaklab import execute, open_bench, open_traces, prepare, record
 from leaklab.capture import Acquisition, BenchError, Device, Span, trace_of
-from leaklab.capture.device import Field
 from leaklab.capture.errors import BadTraceError, DisconnectedError, NoTriggerError, WrongResultError
-from leaklab.capture.simpleserial import LinkError, RefusedError, SimpleSerial
+from leaklab.capture.protocol.device import Field
+from leaklab.capture.protocol.simpleserial import LinkError, RefusedError, SimpleSerial
 from leaklab.traces import Window
 from tests.hardware.benches import bench_on, is_true, trial_of, truth
 from tests.hardware.standins.target import IDLE_CODE

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from leaklab import InputError, open_bench
-from leaklab.benches import bench_settings
+from leaklab.api.benches import bench_settings
 
 
 @pytest.mark.parametrize("scope", ["lite", "pro", "husky", "nano"])

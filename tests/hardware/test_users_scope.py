@@ -7,8 +7,8 @@ import pytest
 
 from leaklab import InputError, execute, open_bench, record
 from leaklab.capture import Acquisition, Campaign, Device, trace_of
-from leaklab.capture.device import Field
 from leaklab.capture.errors import BadTraceError, DisconnectedError
+from leaklab.capture.protocol.device import Field
 from leaklab.traces import Window
 from tests.hardware.benches import is_true, kept, trial_of, truth
 

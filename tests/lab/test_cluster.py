@@ -9,7 +9,8 @@ import pytest
 from distributed import LocalCluster
 
 import leaklab
-from leaklab import analysis, cluster
+from leaklab import analysis
+from leaklab.api import cluster
 from leaklab.traces import InputError
 
 PLAN = {"plan": "input", "traces": 192, "window": ":200000"}

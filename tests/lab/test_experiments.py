@@ -4,8 +4,8 @@ import pytest
 
 import leaklab
 from leaklab.capture import LeakageModel, SimulatorBench, generate_key, write_key
-from leaklab.settings import shipped
-from leaklab.tables import Table
+from leaklab.reporting.tables import Table
+from leaklab.settings.toml import shipped
 
 SMALL = """
 variants = ["constant-time", { variant = "blinded", subtraction = "gulen" }]

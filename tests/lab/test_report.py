@@ -11,9 +11,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import leaklab
-from leaklab import operations
+from leaklab.api import operations
 from leaklab.capture import Acquisition, SimulatorBench, Span, trace_of
-from leaklab.capture.randomness import stream
+from leaklab.capture.subject.randomness import stream
 from leaklab.firmware import TOOLCHAINS, build
 from leaklab.reporting.overview import Moment, overview
 

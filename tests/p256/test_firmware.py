@@ -6,13 +6,13 @@ from random import Random
 import pytest
 
 from leaklab.capture import Acquisition, run_trial
-from leaklab.capture.annotations import path_of
-from leaklab.capture.device import Field
 from leaklab.capture.errors import WrongResultError
+from leaklab.capture.protocol.device import Field
+from leaklab.capture.protocol.simpleserial import RefusedError
+from leaklab.capture.recording.annotations import path_of
 from leaklab.capture.schemes import Case, P256Key
 from leaklab.capture.schemes.p256 import P256
 from leaklab.capture.schemes.p256_curve import G, N, P, Point, decode, lift, multiply, public_point
-from leaklab.capture.simpleserial import RefusedError
 from leaklab.firmware import CHIPS, Spec
 from leaklab.firmware.builder import STACK_RESERVE
 from leaklab.traces import InputError

@@ -3,7 +3,7 @@ import pytest
 import leaklab
 from leaklab import analysis
 from leaklab.capture import Span, find_plan
-from leaklab.capture.plans import PLANS
+from leaklab.capture.subject.plans import PLANS
 from tests.paillier.cases import key_of
 
 

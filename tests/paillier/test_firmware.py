@@ -6,8 +6,8 @@ from phe import paillier as phe
 
 import leaklab
 from leaklab.capture import Acquisition, run_trial
-from leaklab.capture.annotations import path_of
-from leaklab.capture.device import Device, Field
+from leaklab.capture.protocol.device import Device, Field
+from leaklab.capture.recording.annotations import path_of
 from leaklab.capture.schemes import PaillierKey
 from leaklab.firmware import DoesNotFitError, build
 from leaklab.firmware.builder import STACK_RESERVE

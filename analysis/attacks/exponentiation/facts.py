@@ -6,7 +6,7 @@ from functools import cached_property
 
 from leaklab.traces import InputError
 
-from ..simple.confirm import PublicKey
+from ..spa.confirm import PublicKey
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,14 @@
 """The horizontal attack: the exponent of a fixed-window exponentiation from one trace, blinded or not."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from leaklab.traces import InputError, Trace
+from leaklab.traces import InputError, Progress, Trace
 
-from ..simple.confirm import PublicKey
+from ..spa.confirm import PublicKey
 from .layout import find_layouts
 from .reading import Reading, read
 from .repair import Proof, prove
@@ -24,7 +23,7 @@ def horizontal(
     *,
     public_key: tuple[int, int] | None = None,
     source: str = "imported",
-    progress: Callable[[float, float], None] | None = None,
+    progress: Progress | None = None,
 ) -> HorizontalResult:
     """Read the exponent from one trace that holds the building of the window table and the whole loop.
 

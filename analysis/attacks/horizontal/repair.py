@@ -9,7 +9,7 @@ from itertools import islice
 
 import numpy as np
 
-from ..simple.confirm import PublicKey
+from ..spa.confirm import PublicKey
 from .reading import Reading
 from .samples import Integers
 

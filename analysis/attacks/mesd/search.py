@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab.traces import InputError, Window
+from leaklab.traces import InputError, Progress, Window
 
 from .divergence import Samples, align, average, point_of_divergence, squared_difference
 from .result import MesdResult, Round
@@ -73,7 +73,7 @@ class _Search:
     confirm: Callable[[int], bool]
     method: Method
     map: Map
-    progress: Callable[[float, float], None]
+    progress: Progress
     traces: int = 0
     repeats: int = 1
     noise: float = 0.0
@@ -185,7 +185,7 @@ def mesd(
     *,
     source: str = "imported",
     map: Map = map,
-    progress: Callable[[float, float], None] | None = None,
+    progress: Progress | None = None,
 ) -> MesdResult:
     """Recover the victim's exponent or scalar. `confirm(exponent)` tries one against the public key.
 

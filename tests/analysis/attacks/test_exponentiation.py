@@ -13,7 +13,7 @@ from leaklab.analysis.attacks.exponentiation.tracking import Passes
 from leaklab.analysis.attacks.subtraction.seeing import Stopwatch, beyond_usual, subtractions
 from leaklab.attacks.victim import Rig
 from leaklab.capture import Acquisition
-from leaklab.capture.annotations import operation_starts
+from leaklab.capture.recording.annotations import operation_starts
 from leaklab.traces import InputError
 
 TARGETS = ["cw308-xmega", "cw308-msp430"]

@@ -12,12 +12,12 @@ from leaklab.analysis.attacks.horizontal.fetches import Fetches
 from leaklab.analysis.attacks.horizontal.layout import find_layouts
 from leaklab.analysis.attacks.horizontal.repair import prove
 from leaklab.analysis.attacks.horizontal.samples import Samples
-from leaklab.analysis.attacks.simple.confirm import PublicKey
+from leaklab.analysis.attacks.spa.confirm import PublicKey
+from leaklab.api.operations import prepare
 from leaklab.capture import Acquisition, LeakageModel, SimulatorBench, Span, generate_key, trace_of
-from leaklab.capture.annotations import operation_starts
+from leaklab.capture.recording.annotations import operation_starts
 from leaklab.experiments.horizontal import HorizontalStep
 from leaklab.experiments.step import Setting
-from leaklab.operations import prepare
 from leaklab.traces import InputError
 
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leaklab.analysis.attacks.simple.confirm import PublicKey, confirm, repair
-from leaklab.analysis.attacks.simple.grammar import (
+from leaklab.analysis.attacks.spa.confirm import PublicKey, confirm, repair
+from leaklab.analysis.attacks.spa.grammar import (
     ORDERLY,
     exponent_of,
     orderliness,
@@ -15,7 +15,7 @@ from leaklab.analysis.attacks.simple.grammar import (
     spells_window,
     window_width,
 )
-from leaklab.analysis.attacks.simple.reading import Run
+from leaklab.analysis.attacks.spa.reading import Run
 from leaklab.capture import generate_key
 from tests.analysis.spa.synthetic import left_to_right
 

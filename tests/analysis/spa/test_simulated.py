@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from leaklab.analysis import plot_spa, spa
-from leaklab.analysis.attacks.simple.framed import read_framed
+from leaklab.analysis.attacks.spa.framed import read_framed
 from leaklab.capture import write_key
 from leaklab.traces import InputError
 from tests.analysis.spa import synthetic

@@ -1,0 +1,77 @@
+"""One trace at every time scale, read once and in pieces."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leaklab.traces import InputError, Progress, Trace
+
+MOST_FRAMES = 1 << 22  # at the finest level: over 150 for each operation of a 16,384-bit exponent
+_FEWEST_FRAMES = 32
+_PIECE = 1 << 21
+
+Signal = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Level:
+    """The trace with `step` samples averaged into each frame. Frame i starts at sample i * step."""
+
+    step: int
+    frames: Signal
+
+    def at(self, positions: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Values between frames; NaN outside the trace."""
+        left = np.clip(positions.astype(np.intp), 0, len(self.frames) - 2)
+        share = positions - left
+        values = self.frames[left] * (1 - share) + self.frames[left + 1] * share
+        return np.where((share >= 0) & (share <= 1), values, np.nan)
+
+
+@dataclass(frozen=True)
+class Pyramid:
+    """Levels from fine to coarse, each half as long as the one before, in units of the trace's own spread."""
+
+    levels: list[Level]
+    samples: int
+    offset: float
+    scale: float  # 0 for a flat trace
+
+    @classmethod
+    def read(cls, trace: NDArray[Any] | Trace, progress: Progress | None = None) -> "Pyramid":
+        step = max(1, -(-len(trace) // MOST_FRAMES))
+        means = _block_means(trace, step, progress)
+        offset = float(means.mean())
+        means -= offset
+        peak = float(np.abs(means).max()) if np.ptp(means) else 0.0
+        scale = peak * float((means / peak).std()) if peak else 0.0
+        levels = [Level(step, (means / (scale or 1)).astype(np.float32))]
+        while len(levels[-1].frames) >= 2 * _FEWEST_FRAMES:
+            levels.append(Level(2 * levels[-1].step, _halve(levels[-1].frames)))
+        return cls(levels, len(trace), offset, scale)
+
+    def level(self, samples: float, frames: int) -> Level:
+        """The coarsest level at which so many samples still make so many frames, or else the finest."""
+        return next((each for each in self.levels[::-1] if samples >= frames * each.step), self.levels[0])
+
+
+def _block_means(trace: NDArray[Any] | Trace, step: int, progress: Progress | None) -> NDArray[np.float64]:
+    means = np.empty(len(trace) // step)
+    frames = max(1, _PIECE // step)
+    for start in range(0, len(means), frames):
+        part = means[start : start + frames]
+        part[:] = trace[start * step : (start + len(part)) * step].reshape(-1, step).mean(1, np.float64)
+        if not np.isfinite(part).all():
+            at = (start + int(np.isfinite(part).argmin())) * step
+            raise InputError(f"the trace holds NaN or infinity near sample {at}; choose a window without it")
+        if progress:
+            progress(start + len(part), len(means))
+    return means
+
+
+def _halve(frames: Signal) -> Signal:
+    """Every second frame, filtered first so that inner loops do not fold into slow beats."""
+    kernel = np.array([1, 5, 10, 10, 5, 1], np.float32) / 32
+    return np.convolve(np.pad(frames, 2, mode="reflect"), kernel, "valid")[::2].astype(np.float32)

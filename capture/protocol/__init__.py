@@ -1,0 +1,1 @@
+"""What the host says to a target over its UART."""

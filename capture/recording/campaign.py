@@ -1,0 +1,69 @@
+"""What to capture: a subject, a plan, and the part of each run to record."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from leaklab.traces import InputError, Window
+
+from ..bench import Acquisition
+from ..subject.base import Subject, Trial
+from ..subject.phases import Span
+from ..subject.plans import PLANS, Plan
+from ..subject.randomness import stream
+
+TRACES_LIMIT = 10_000_000
+
+# A whole trace is taken at one sample a cycle up to this length, and at a lower rate past it.
+LONGEST_TRACE = 1 << 27
+
+
+@dataclass(frozen=True)
+class Campaign:
+    """Trace i depends on these settings and i alone, and not on `traces`."""
+
+    subject: Subject
+    traces: int = 1
+    plan: Plan = PLANS["repeat"]
+    span: Span = field(default_factory=Span)
+    window: Window = field(default_factory=Window)
+    seed: int = 0
+    samples_per_cycle: float | None = None  # None: see `fitted_to`
+    store_key: bool = False
+    annotate: bool = False  # store where each Montgomery operation starts; simulator only
+    coverage: dict[str, Any] | None = None  # how a board records the run, and which part; see `settle`
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.traces <= TRACES_LIMIT:
+            raise InputError(f"a capture takes 1 to {TRACES_LIMIT:,} traces, not {self.traces}")
+        if self.samples_per_cycle is not None and not 0 < self.samples_per_cycle < float("inf"):
+            raise InputError(f"the samples a cycle must be above zero, not {self.samples_per_cycle}")
+
+    def fitted_to(self, cycles: int) -> "Campaign":
+        """Settle the rate for a run of `cycles`. A window counts samples, so with one the rate stays at 1."""
+        if self.samples_per_cycle is not None:
+            return self
+        halvings = ((cycles - 1) // LONGEST_TRACE).bit_length() if self.window == Window() else 0
+        return replace(self, samples_per_cycle=0.5**halvings)
+
+    def label(self, index: int) -> int:
+        return self.plan.label(self.seed, index)
+
+    def trial(self, index: int) -> Trial:
+        return self.subject.trial(self.plan, self.span, self.seed, index)
+
+    def acquisition(self, index: int) -> Acquisition:
+        noise = stream(self.seed, "noise", index).getrandbits(64)
+        return Acquisition(self.window, self.samples_per_cycle or 1.0, noise)
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            **self.subject.describe(secrets=self.store_key),
+            "plan": self.plan.name,
+            "phase": self.span.phase,
+            "iterations": str(self.span.iterations or "all"),
+            "window": str(self.window),
+            "seed": self.seed,
+            "samples_per_cycle": self.samples_per_cycle or 1.0,
+            "planned_traces": self.traces,
+            **({"coverage": self.coverage} if self.coverage else {}),
+        }

@@ -1,0 +1,160 @@
+"""Our own firmware, with a key, as the subject of a capture."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from random import Random
+from typing import Any
+
+from leaklab.firmware import Firmware, Spec
+from leaklab.traces import InputError
+
+from ..bench import Bench
+from ..errors import WrongResultError
+from ..protocol.device import Device, Field
+from ..protocol.simpleserial import RefusedError
+from ..subject.phases import WHOLE, Span
+from ..subject.plans import Plan
+from ..subject.randomness import stream
+from . import HOST_SCHEMES, Case, HostScheme, Key
+from .keys import hex_fields
+from .scheme import Refusal
+
+_GENERATOR_STATE_BYTES = 32
+
+
+def with_key(firmware: Firmware, key: Key) -> Firmware:
+    """The image to program: where the key's constants live in flash, with them filled in."""
+    if not firmware.key_in_flash:
+        return firmware
+    return firmware.with_constant("ll_key", HOST_SCHEMES[key.scheme].pack_key(key, firmware))
+
+
+@dataclass(frozen=True)
+class OperationTrial:
+    firmware: Firmware
+    case: Case[Any]
+    span: Span
+    fields: dict[Field, bytes]
+    is_guess: bool = False  # then its exponent has no public one to match, and a fault check may refuse it
+
+    @property
+    def _scheme(self) -> HostScheme[Any]:
+        return HOST_SCHEMES[self.firmware.spec.scheme]
+
+    @property
+    def output_bytes(self) -> int:
+        return self._scheme.value_bytes(self.case.key)
+
+    @property
+    def input(self) -> bytes:
+        return self.case.input.to_bytes(self.output_bytes)
+
+    def prepare(self, bench: Bench) -> None:
+        if self.firmware.key_in_flash:
+            bench.program(with_key(self.firmware, self.case.key))
+        device = Device(bench)
+        for field, content in self.fields.items():
+            device.load(field, content)
+        if refusal := self._scheme.refusal(self.case):
+            self._have_refused(device, refusal)
+
+    def _have_refused(self, device: Device, refusal: Refusal) -> None:
+        """Run before the scope is armed: a refused run may raise no trigger, or be cut short by a window."""
+        device.start(WHOLE)
+        try:
+            device.wait()
+        except RefusedError as error:
+            if error.status != refusal.status:
+                raise
+            raise InputError(f"the firmware refused the input: {refusal.reason}") from None
+        raise WrongResultError(f"the target accepted an input that it must refuse: {refusal.reason}")
+
+    def start(self, bench: Bench) -> None:
+        Device(bench).start(self.span)
+
+    def finish(self, bench: Bench) -> bytes:
+        device = Device(bench)
+        try:
+            device.wait()
+        except RefusedError:
+            if self.is_guess:
+                return bytes(self.output_bytes)
+            raise
+        output = self._scheme.unpack_output(device.fetch(len(self.fields[Field.VALUE])), self.firmware)
+        if output != self._scheme.expected(self.case, self.firmware.spec):
+            raise WrongResultError(f"the target gave a wrong result for {self.firmware.spec}")
+        return output.to_bytes(self.output_bytes)
+
+
+@dataclass(frozen=True)
+class Operation:
+    """A built image, a key that fits it, and the fixed input and nonce, unless the seed is to make them."""
+
+    firmware: Firmware
+    key: Any
+    input: int | None = None
+    nonce: int | None = None
+
+    def __post_init__(self) -> None:
+        if (self.key.scheme, self.key.bits) != (self.spec.scheme, self.spec.bits):
+            raise InputError(f"a {self.key.bits}-bit {self.key.scheme} key does not suit {self.spec}")
+        self.scheme.check_key(self.key, self.spec)
+        self.scheme.check_case(self.fixed_case(0), self.spec)
+
+    @property
+    def spec(self) -> Spec:
+        return self.firmware.spec
+
+    @property
+    def scheme(self) -> HostScheme[Any]:
+        return HOST_SCHEMES[self.spec.scheme]
+
+    @cached_property
+    def image(self) -> Firmware:
+        return with_key(self.firmware, self.key)
+
+    def describe(self, secrets: bool = False) -> dict[str, Any]:
+        given = {"fixed_input": self.input, "nonce": self.nonce}
+        return {
+            **self.firmware.describe(),
+            "public_key": hex_fields(self.key, secret=False),
+            **{name: f"{value:x}" for name, value in given.items() if value is not None},
+            **({"private_key": hex_fields(self.key, secret=True)} if secrets else {}),
+        }
+
+    def fixed_case(self, seed: int) -> Case[Any]:
+        case = self.scheme.random_case(self.key, self.spec, stream(seed, "fixed"))
+        given = {"input": self.input and self.scheme.read_input(self.input), "nonce": self.nonce}
+        return case._replace(**{name: value for name, value in given.items() if value is not None})
+
+    def trial(self, plan: Plan, span: Span, seed: int, index: int) -> OperationTrial:
+        self.scheme.check_plan(plan.name, self.spec)
+        rng = stream(seed, "trial", index)
+        return self.trial_of(self._case(plan, seed, plan.label(seed, index), rng), rng, span)
+
+    def trial_of(self, case: Case[Any], rng: Random, span: Span = WHOLE) -> OperationTrial:
+        """Each gets a fresh blinding pair and generator seed: with stale ones a fixed class repeats."""
+        firmware, scheme = self.firmware, self.scheme
+        fields = {
+            Field.KEY: b"" if firmware.key_in_flash else scheme.pack_key(case.key, firmware),
+            Field.VALUE: scheme.pack_input(case, firmware),
+            Field.BLINDING: scheme.pack_blinding(case.key, firmware, rng),
+            Field.SEED: rng.randbytes(_GENERATOR_STATE_BYTES) if self.spec.program.draws_random else b"",
+        }
+        return OperationTrial(firmware, case, span, fields)
+
+    def _case(self, plan: Plan, seed: int, label: int, rng: Random) -> Case[Any]:
+        scheme, key, spec = self.scheme, self.key, self.spec
+        match plan.name, label:
+            case "repeat" | "input", 0:
+                return self.fixed_case(seed)
+            case "special", 0:
+                return scheme.special_case(key, spec, rng)
+            case "exponent", 0:
+                case = scheme.random_case(key, spec, rng)
+                return scheme.with_fixed_exponent(case, self.fixed_case(seed), spec)
+            case "exponent", 1:
+                return scheme.with_random_exponent(scheme.random_case(key, spec, rng), spec, rng)
+            case "key", 1:
+                return scheme.random_case(scheme.another_key(key, rng), spec, rng)
+        return scheme.random_case(key, spec, rng)

@@ -1,0 +1,150 @@
+"""The everyday calls: prepare an operation, run it once, record it."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from leaklab.capture import (
+    Bench,
+    Campaign,
+    Operation,
+    Span,
+    capture,
+    find_plan,
+    generate_key,
+    read_key,
+    run_trial,
+)
+from leaklab.capture.schemes import Key
+from leaklab.capture.subject.base import Subject
+from leaklab.capture.subject.hexadecimal import parse_hex
+from leaklab.capture.subject.randomness import stream
+from leaklab.firmware import CLOCK_HZ, Spec, build
+from leaklab.traces import (
+    InputError,
+    Progress,
+    TraceSet,
+    Window,
+    atomic_output,
+    check_output,
+    guarding_inputs,
+    open_traces,
+)
+
+from .benches import open_bench
+from .cluster import Cluster, connect
+
+
+def prepare(
+    *,
+    key: Key | Path | str | None = None,
+    bits: int | None = None,
+    seed: int = 0,
+    input: int | str | None = None,
+    nonce: int | str | None = None,
+    **choices: Any,
+) -> Operation:
+    """Build the firmware that `choices` describe (see `Spec`), for a key.
+
+    The key sets the size. Without one, `bits` and `seed` make one. Numbers given as text are hex.
+    """
+    scheme = choices.get("scheme", Spec.scheme)
+    if key is None:
+        key = generate_key(bits, seed, scheme)
+    loaded = read_key(key, scheme) if isinstance(key, Path | str) else key
+    if bits not in (None, loaded.bits):
+        raise InputError(f"the key has {loaded.bits} bits, not {bits}; leave out --bits")
+    numbers = [
+        parse_hex(value, name) if isinstance(value, str) else value
+        for name, value in (("the input", input), ("the nonce", nonce))
+    ]
+    return Operation(build(Spec(bits=loaded.bits, **choices)), loaded, *numbers)
+
+
+def save_image(operation: Operation, folder: Path | str, force: bool = False) -> dict[str, Path]:
+    """Write the ELF and HEX files, and the `kernels.S` that findings cite. Returns the paths by suffix."""
+    spec, image = operation.spec, operation.image
+    parts = [f"{spec.scheme}{spec.bits}", *["crt"] * spec.crt, spec.op, spec.variant, spec.target]
+    contents = {"elf": image.elf, "hex": image.hex().encode(), "kernels.S": image.kernels.assembly.encode()}
+    paths = {suffix: Path(folder) / f"{'-'.join(parts)}.{suffix}" for suffix in contents}
+    for path in paths.values():
+        check_output(path, force)
+    for suffix, path in paths.items():
+        with atomic_output(path, force) as scratch:
+            scratch.write_bytes(contents[suffix])
+    return paths
+
+
+@dataclass(frozen=True)
+class Execution:
+    output: bytes  # most significant byte first
+    cycles: int  # from the input in RAM to the output in RAM
+    ram_bytes: int  # with the peak stack
+    flash_bytes: int
+    source: str  # of the cycle count
+
+    @property
+    def value(self) -> int:
+        return int.from_bytes(self.output)
+
+    @property
+    def seconds(self) -> float:
+        """At the CW308's 7.37 MHz."""
+        return self.cycles / CLOCK_HZ
+
+    def to_json(self) -> dict[str, Any]:
+        return {**asdict(self), "output": self.output.hex(), "seconds": self.seconds}
+
+
+def execute(operation: Operation, bench: Bench | str | Path = "simulator", seed: int = 0) -> Execution:
+    """Run the operation once on its fixed input. The result is checked against Python integers."""
+    bench, image = open_bench(bench), operation.image
+    bench.program(image)
+    run = run_trial(bench, operation.trial_of(operation.fixed_case(seed), stream(seed, "execute")))
+    assert run.output is not None and run.cycles is not None  # only a window halts a run
+    # A board cannot see its stack; the simulator runs the same image.
+    stack = run.peak_stack
+    ram = execute(operation, seed=seed).ram_bytes if stack is None else image.static_bytes + stack
+    source = bench.settings().get("cycle_counts", bench.source)  # a Nano cannot time the trigger
+    return Execution(run.output, run.cycles, ram, image.flash_bytes, source)
+
+
+@guarding_inputs()
+def record(
+    subject: Subject,
+    out: Path | str,
+    *,
+    traces: int = 1,
+    plan: str = "repeat",
+    phase: str = "core",
+    iterations: Window | str | None = None,
+    window: Window | str | None = None,
+    seed: int = 0,
+    samples_per_cycle: float | None = None,
+    store_key: bool = False,
+    annotate: bool = False,
+    bench: Bench | str | Path = "simulator",
+    resume: bool = False,
+    force: bool = False,
+    cluster: str | Cluster | None = None,
+    progress: Progress | None = None,
+) -> TraceSet:
+    """Capture traces into the HDF5 file `out`, and open it. `cluster` is a Dask scheduler's address."""
+    span = Span(phase, Window.parse(iterations) if iterations else None)
+    campaign = Campaign(
+        subject,
+        traces,
+        find_plan(plan),
+        span,
+        Window.parse(window),
+        seed,
+        samples_per_cycle,
+        store_key,
+        annotate,
+    )
+    with connect(cluster) as workers:
+        spread = workers.map if workers else None
+        capture(
+            campaign, open_bench(bench), Path(out), resume=resume, force=force, map=spread, progress=progress
+        )
+    return open_traces(out)

@@ -1,0 +1,197 @@
+"""Setting up the runs of a stored set again, from what its file says of them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from leaklab.api.firmware import load_firmware
+from leaklab.audit.lockstep import Path as Run
+from leaklab.audit.variations import Testable, counterparts
+from leaklab.capture import (
+    Acquisition,
+    Campaign,
+    LeakageModel,
+    Operation,
+    SimulatorBench,
+    Span,
+    find_plan,
+    generate_key,
+    read_key,
+    trace_of,
+)
+from leaklab.capture.recording.annotations import path_of
+from leaklab.capture.schemes import Key, find_scheme
+from leaklab.capture.schemes.keys import hex_fields
+from leaklab.capture.subject.base import Trial
+from leaklab.firmware import Spec, build
+from leaklab.traces import InputError, TraceSet, Window
+
+_NEEDED = ("firmware_hash", "plan", "phase", "iterations", "window", "seed", "samples_per_cycle", "bench")
+_SAMPLES_COMPARED = 1 << 18
+_UNUSUAL_RUNS = 8
+_MOST_PAIRS = 32
+
+
+@dataclass(frozen=True)
+class Replay:
+    subject: Testable
+    campaign: Campaign
+    model: LeakageModel
+
+    def cycles(self, samples: Window) -> Window:
+        """The cycles after the trigger that some samples of the stored traces cover."""
+        first, rate = self.campaign.window.start, self.campaign.samples_per_cycle or 1
+        stop = samples.stop and int(np.ceil((first + samples.stop) / rate))
+        return Window(int((first + samples.start) / rate), stop)
+
+    @cached_property
+    def bench(self) -> SimulatorBench:
+        """Without the model's jitter."""
+        bench = SimulatorBench()
+        bench.program(self.subject.image)
+        return bench
+
+    def path(self, trial: Trial, cycles: int | None) -> Run:
+        """From the trigger on."""
+        return partial(path_of, self.bench, trial, Acquisition(Window(0, cycles)))
+
+    def counterparts(self, indices: Sequence[int], cycles: int | None) -> Iterator[tuple[Run, Run]]:
+        """For the first of these runs, two that have the same masks and differ in what the plan varies."""
+        for index in indices[:_MOST_PAIRS] if self.campaign.plan.has_classes else ():
+            first, second = counterparts(self.subject, self.campaign, index)
+            yield self.path(first, cycles), self.path(second, cycles)
+
+    @staticmethod
+    def telling_runs(
+        traces: TraceSet, labels: NDArray[np.int8], count: int, unusual: Sequence[int] = ()
+    ) -> list[int]:
+        """Some `unusual` runs, one each of the rarest durations, and the first `count` of both classes."""
+        rows = np.flatnonzero(labels >= 0)
+        durations = np.column_stack([traces.lengths, traces.metadata.get("cycles", traces.lengths)])[rows]
+        _, firsts, counts = np.unique(durations, axis=0, return_index=True, return_counts=True)
+        rare = rows[firsts[np.argsort(counts, kind="stable")[:_UNUSUAL_RUNS]]].tolist()
+        return list(dict.fromkeys([*unusual[:_UNUSUAL_RUNS], *rare, *runs_of(labels, count)]))
+
+
+def runs_of(labels: NDArray[np.int8], count: int) -> list[int]:
+    """The first traces of both classes in turn, `count` in all."""
+    return sorted(
+        index for label in (0, 1) for index in np.flatnonzero(labels == label)[: count // 2].tolist()
+    )
+
+
+def classes_of(traces: TraceSet, labels: ArrayLike | None) -> NDArray[np.int8]:
+    """-1 for a trace of neither class."""
+    given: Any = np.ma.asarray(traces.metadata["label"] if labels is None else labels)
+    return np.ma.filled(given.astype(np.int8), -1).reshape(-1)
+
+
+def is_replayable(traces: TraceSet) -> bool:
+    return traces.source == "simulated" and all(name in traces.attributes for name in _NEEDED)
+
+
+def check_replayable(traces: TraceSet) -> None:
+    if not is_replayable(traces):
+        settings = " without the settings of their capture" if traces.source == "simulated" else ""
+        raise InputError(
+            f"only simulated captures can be traced to their code, and these traces are "
+            f"{traces.source}{settings}"
+        )
+
+
+def stored_runs(traces: TraceSet, subject: Testable) -> Replay:
+    """The subject under the file's settings. With other secrets than the file's, it makes other traces."""
+    check_replayable(traces)
+    stored = traces.attributes
+    span = Span(
+        stored["phase"], None if stored["iterations"] == "all" else Window.parse(stored["iterations"])
+    )
+    plan, window = find_plan(stored["plan"]), Window.parse(stored["window"])
+    campaign = Campaign(subject, len(traces), plan, span, window, stored["seed"], stored["samples_per_cycle"])
+    return Replay(subject, campaign, LeakageModel(**stored["bench"]["model"]))
+
+
+def replay_of(
+    traces: TraceSet, firmware: Testable | Path | str | None = None, key: Key | Path | str | None = None
+) -> Replay:
+    """The very runs of the file. `firmware` is a subject or a user's config; by default the file's own."""
+    replay = similar_runs(traces, firmware, key)
+    stored = traces.attributes
+    if firmware is None and replay.subject.describe().get("public_key") != stored.get("public_key"):
+        raise InputError(
+            "running the traces again needs their key, which is neither in the file nor made from its seed; "
+            "give it with --key"
+        )
+    if not _reproduces(replay, traces):
+        raise InputError(
+            "running the firmware again does not give the stored traces: a secret, a field of its config or "
+            "the simulator has changed, or the file was edited; capture them again"
+        )
+    return replay
+
+
+def similar_runs(
+    traces: TraceSet, firmware: Testable | Path | str | None = None, key: Key | Path | str | None = None
+) -> Replay:
+    """Runs of the file's image and settings, with another key if the file's is not to be had."""
+    check_replayable(traces)
+    stored = traces.attributes
+    if firmware is None and "firmware_config" in stored:
+        firmware = stored["firmware_config"]
+        if not Path(stored["firmware_config"]).is_file():
+            raise InputError(f"the traces' firmware config {firmware} is not here; name it with --firmware")
+    if isinstance(firmware, Path | str):
+        firmware = load_firmware(firmware, stored.get("masks", True))
+    subject = firmware or _operation(stored, key)
+    if (now := subject.describe()["firmware_hash"]) != stored["firmware_hash"]:
+        raise InputError(
+            f"the traces come from the image {stored['firmware_hash']:.12}, and it is now {now:.12}: "
+            "its source or its compiler has changed; capture them again"
+        )
+    return stored_runs(traces, subject)
+
+
+def _reproduces(replay: Replay, traces: TraceSet) -> bool:
+    """Whether the first trace of each class comes out as stored, noise and all."""
+    campaign, bench = replay.campaign, SimulatorBench(replay.model)
+    bench.program(replay.subject.image)
+    for index in range(min(2, len(traces))):
+        stored = traces.trace(index)[:_SAMPLES_COMPARED]
+        window = Window(campaign.window.start, campaign.window.start + len(stored))
+        again = trace_of(bench, campaign.trial(index), replace(campaign.acquisition(index), window=window))
+        if len(again) != len(stored) or np.abs(again - stored.astype(float)).max() > 1:
+            return False
+    return True
+
+
+def _operation(stored: Mapping[str, Any], key: Key | Path | str | None) -> Operation:
+    if "switches" not in stored:
+        raise InputError("the traces do not say how to build their firmware; give its subject as `firmware`")
+    spec = Spec(**{field.name: stored[field.name] for field in fields(Spec) if field.name in stored})
+    own = asdict(spec.switches)
+    spec = replace(spec, **{name: value for name, value in stored["switches"].items() if value != own[name]})
+    numbers = (int(stored[name], 16) if name in stored else None for name in ("fixed_input", "nonce"))
+    chosen = _key(stored, spec, key)
+    if hex_fields(chosen, secret=False) != stored["public_key"]:  # the fixed values may not fit another key
+        return Operation(build(spec), chosen)
+    return Operation(build(spec), chosen, *numbers)
+
+
+def _key(stored: Mapping[str, Any], spec: Spec, given: Key | Path | str | None) -> Key:
+    def numbers(name: str) -> dict[str, int]:
+        return {field: int(value, 16) for field, value in stored[name].items()}
+
+    scheme = find_scheme(spec.scheme)
+    if given is not None:
+        key = read_key(given, spec.scheme) if isinstance(given, Path | str) else given
+        if key.fields(secret=False) != numbers("public_key"):
+            raise InputError("the traces were made with another key than the one given")
+        return key
+    if "private_key" in stored:
+        return scheme.key_from_fields(numbers("private_key"))
+    return generate_key(spec.bits, stored["seed"], spec.scheme)

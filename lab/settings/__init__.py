@@ -1,0 +1,1 @@
+"""Configs in TOML: reading them, and the choices of firmware that several kinds share."""
