@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 
 #include "core/inline.hpp"
 
@@ -34,6 +35,31 @@ struct Events {
     LEAKLAB_INLINE static uint32_t place_of(const void *op) {
         return uint32_t(reinterpret_cast<uintptr_t>(op));
     }
+
+    // A cycle of the instruction `op`, in which the register bits `toggles` changed.
+    LEAKLAB_INLINE void note(int64_t cycle, const void *op, Activity activity, uint32_t toggles = 0) {
+        core[cycle] = tag(activity) | toggles;
+        place[cycle] = place_of(op);
+    }
+
+    // The same for a cycle in which the bus is driven.
+    LEAKLAB_INLINE void note_transfer(int64_t cycle, const void *op, Activity activity,
+                                      uint32_t toggles = 0) {
+        note(cycle, op, activity, toggles | on_bus);
+    }
+
+    // Plain cycles, for later notes to replace. It writes in fours, so it may spill past `count`.
+    LEAKLAB_INLINE void fill(int64_t cycle, int count, const void *op, Activity activity) {
+        using Four [[gnu::vector_size(16)]] = uint32_t;
+        const Four tags = Four{} + tag(activity), places = Four{} + place_of(op);
+        for (int n = 0; n < count; n += 4) {
+            std::memcpy(core + cycle + n, &tags, sizeof tags);
+            std::memcpy(place + cycle + n, &places, sizeof places);
+        }
+    }
+
+    // More register bits that changed in a cycle that is noted already.
+    LEAKLAB_INLINE void toggle(int64_t cycle, uint32_t toggles) { core[cycle] |= toggles; }
 
     // `ops` has one entry for each word of program memory.
     template <class Op> LEAKLAB_INLINE void set_origin(const Op *ops) {
