@@ -18,13 +18,13 @@ def check_symbols(config: FirmwareConfig, call: Call, image: Image) -> None:
     for name in filter(None, (call.function, call.stop_at)):
         if name not in image.symbols or not image.symbols[name].is_code:
             raise InputError(
-                f"{config.elf} has no function {name!r}; it may be inlined, dropped as unused, or stripped"
+                f"{config.file} has no function {name!r}; it may be inlined, dropped as unused, or stripped"
             )
     for name, field in config.fields.items():
         symbol = image.symbols.get(field.symbol or "")
         if field.symbol and (symbol is None or symbol.is_code or symbol.size < field.size):
             raise InputError(
-                f"{config.elf} has no variable {field.symbol!r} of {field.size} bytes for {name}"
+                f"{config.file} has no variable {field.symbol!r} of {field.size} bytes for {name}"
             )
 
 

@@ -10,7 +10,9 @@ from leaklab.settings.toml import read_toml, validate
 from leaklab.traces import InputError
 
 
-def load_firmware(config: Path | str, masks: bool = True) -> CustomFirmware:
+def load_firmware(
+    config: Path | str, masks: bool = True, *, target: str | None = None, call: str | None = None
+) -> CustomFirmware:
     """The subject that a TOML file describes, for `record` and `run_audit`. See docs/own-firmware.md."""
     path = Path(config)
     if not path.is_file():
@@ -18,5 +20,5 @@ def load_firmware(config: Path | str, masks: bool = True) -> CustomFirmware:
     if path.suffix.lower() in (".elf", ".hex"):
         raise InputError(f"{path} is an image; give the TOML file that names it and describes its fields")
     settings = validate(FirmwareConfig, read_toml(path), path)
-    image = read_elf(path.parent / settings.elf, find_chip(settings.target))
+    image = read_elf(path.parent / settings.file, find_chip(target or settings.target or ""))
     return CustomFirmware(settings, image, path.as_posix(), masks)
