@@ -61,9 +61,7 @@ class KernelRig:
         for address, (operand, value) in zip(addresses, operands.items(), strict=True):
             bench.poke(address, (pack_modulus if operand == "m" else pack_number)(value, self.image.kernels))
 
-        returned = bench.call(name, work.address, *addresses)
-        if self.image.chip.architecture == "avr":
-            returned &= 0xFF  # a limb is one register
+        returned = bench.call(name, work.address, *addresses) % 256**self.image.arch.toolchain.limb_bytes
         result = bench.peek(work.address + first * self.size, (last - first) * self.size)
         carry = returned << 8 * len(result) if carries else 0
         return Timed(int.from_bytes(result, "little") + carry, bench.trigger_cycles())

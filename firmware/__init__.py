@@ -1,5 +1,6 @@
 """Firmware sources, chip descriptions, toolchains and the builder."""
 
+from .arch import ARCHITECTURES, Architecture, architecture_of
 from .builder import Firmware, build, build_kernels
 from .chips import BAUD, CHIPS, CLOCK_HZ, Chip, find_chip
 from .errors import DoesNotFitError, SpecError, ToolchainError
@@ -9,11 +10,13 @@ from .spec import Spec
 from .toolchains import TOOLCHAINS, find_toolchain
 
 __all__ = [
+    "ARCHITECTURES",
     "BAUD",
     "CHIPS",
     "CLOCK_HZ",
     "SCHEMES",
     "TOOLCHAINS",
+    "Architecture",
     "Chip",
     "DoesNotFitError",
     "Firmware",
@@ -21,6 +24,7 @@ __all__ = [
     "Spec",
     "SpecError",
     "ToolchainError",
+    "architecture_of",
     "build",
     "build_kernels",
     "find_chip",

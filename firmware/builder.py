@@ -5,13 +5,13 @@ from dataclasses import asdict, dataclass
 from functools import lru_cache
 from typing import Any
 
+from .arch import architecture_of
 from .chips import Chip, find_chip
 from .compiler import compile_image, config_header
 from .errors import DoesNotFitError
 from .image import Image
-from .kernels import Kernels, Multiplier, candidates
+from .kernels import Kernels, Multiplier
 from .spec import Spec
-from .toolchains import TOOLCHAINS
 
 # No routine recurses or has a large frame. The tests hold every variant's measured stack below this.
 STACK_RESERVE = 128
@@ -65,7 +65,7 @@ def _compile(
     trim: bool,
     **files: str,
 ) -> bytes:
-    header = config_header({**size_defines(kernels, TOOLCHAINS[chip.architecture].limb_bytes), **defines})
+    header = config_header({**size_defines(kernels, architecture_of(chip).toolchain.limb_bytes), **defines})
     return compile_image(chip, sources, {"config.h": header, "kernels.S": kernels.assembly, **files}, trim)
 
 
@@ -87,7 +87,7 @@ def _shortfall(image: Image) -> str | None:
 def _attempts(spec: Spec) -> Iterator[Firmware]:
     """Images for the spec, from the most wanted to the most frugal."""
     chip, program = spec.chip, spec.program
-    for multiplier in candidates(chip, spec.multiplier):
+    for multiplier in architecture_of(chip).candidates(chip, spec.multiplier):
         kernels = _generate(multiplier, chip, program.operand_bytes)
         files = program.files(multiplier.name, kernels)
         for key_in_flash in (False, True):
@@ -107,7 +107,7 @@ def build(spec: Spec) -> Firmware:
 def build_kernels(target: str, multiplier: str | None, operand_bytes: int) -> KernelImage:
     """An image of one multiplier's kernels alone; see src/rig/rig.c."""
     chip = find_chip(target)
-    for chosen in candidates(chip, multiplier):
+    for chosen in architecture_of(chip).candidates(chip, multiplier):
         kernels = _generate(chosen, chip, operand_bytes)
         elf = _compile(chip, kernels, ("rig/rig.c", "bignum/kernel.c"), {}, False)
         image = KernelImage(chip, elf, chosen.name, kernels)

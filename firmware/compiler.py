@@ -6,11 +6,11 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from .arch import architecture_of
 from .cache import cache_folder
 from .chips import Chip
 from .errors import ToolchainError
 from .image import Image
-from .toolchains import TOOLCHAINS
 from .toolchains.toolchain import run_tool
 
 SOURCES = Path(__file__).parent / "src"
@@ -55,13 +55,13 @@ def compile_image(
 
     `trim` drops what nothing calls.
     """
-    toolchain = TOOLCHAINS[chip.architecture]
+    toolchain = architecture_of(chip).toolchain
     files = [*_hal_sources(chip), *(SOURCES / source for source in sources)]
     arguments = [
         *_FLAGS,
         *toolchain.flags(chip),
-        *["-Werror"] * bool(os.environ.get("LEAKLAB_WERROR")),
-        *["-Wl,--gc-sections"] * trim,
+        *(["-Werror"] if os.environ.get("LEAKLAB_WERROR") else []),
+        *(["-Wl,--gc-sections"] if trim else []),
         *("-I.", f"-I{SOURCES}", f"-L{SOURCES / 'hal'}", f"-T{_linker_script(chip)}"),
         f"-fdebug-prefix-map={SOURCES}{os.sep}=",
         *map(str, files),

@@ -1,4 +1,4 @@
-"""A linked ELF file and what benches need to know of it."""
+"""A linked program and what benches need to know of it."""
 
 import hashlib
 import io
@@ -8,13 +8,12 @@ from typing import NamedTuple, Self
 
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import SymbolTableSection
 from intelhex import IntelHex
 
+from .arch import Architecture, Space, architecture_of
 from .chips import Chip
-
-# AVR is a Harvard machine. Its ELF files put data space here, and EEPROM and fuses above it.
-AVR_DATA = range(0x800000, 0x810000)
+from .debug.symbols import Definition, read_definitions
+from .elf import HEX_SECTION
 
 
 class Symbol(NamedTuple):
@@ -23,60 +22,82 @@ class Symbol(NamedTuple):
     is_code: bool
 
 
+class _Piece(NamedTuple):
+    space: Space
+    address: int
+    data: bytes
+    offset: int  # in the ELF file
+
+
 @dataclass(frozen=True)
 class Image:
+    """An image from a HEX file is held as an ELF file that has nothing but those bytes."""
+
     chip: Chip
     elf: bytes
 
     def __repr__(self) -> str:
         return f"Image({self.chip.target}, {self.digest[:12]})"
 
+    @property
+    def arch(self) -> Architecture:
+        return architecture_of(self.chip)
+
     def parse(self) -> ELFFile:
         return ELFFile(io.BytesIO(self.elf))
 
     @cached_property
+    def from_hex(self) -> bool:
+        return self.parse().get_section_by_name(HEX_SECTION) is not None
+
+    @cached_property
     def segments(self) -> list[tuple[int, bytes]]:
         """What a programmer writes: addresses in program memory, with their bytes."""
+        return [(piece.address, piece.data) for piece in self._pieces if piece.space == "program"]
+
+    @cached_property
+    def eeprom(self) -> list[tuple[int, bytes]]:
+        """The same for the EEPROM."""
+        return [(piece.address, piece.data) for piece in self._pieces if piece.space == "eeprom"]
+
+    @cached_property
+    def _pieces(self) -> list[_Piece]:
         elf = self.parse()
+        sections = [
+            each for each in elf.iter_sections() if each["sh_type"] != "SHT_NOBITS" and each["sh_size"]
+        ]
         return sorted(
-            (segment["p_paddr"] + section["sh_offset"] - segment["p_offset"], section.data())
+            _Piece(
+                *self.arch.locate(segment["p_paddr"] + section["sh_offset"] - segment["p_offset"]),
+                section.data(),
+                section["sh_offset"],
+            )
             for segment in elf.iter_segments("PT_LOAD")
-            for section in elf.iter_sections()
-            if section["sh_type"] != "SHT_NOBITS"
-            and section["sh_size"]
-            and segment.section_in_segment(section)
-            and segment["p_paddr"] < AVR_DATA.start
+            for section in sections
+            if segment.section_in_segment(section)
         )
 
     @cached_property
+    def definitions(self) -> list[Definition]:
+        """Every function and variable, those that share a name included."""
+        return read_definitions(self.parse(), self.arch)
+
+    @cached_property
     def symbols(self) -> dict[str, Symbol]:
-        elf = self.parse()
-        code = {
-            n for n, section in enumerate(elf.iter_sections()) if section["sh_flags"] & SH_FLAGS.SHF_EXECINSTR
-        }
-        return {
-            symbol.name: Symbol(
-                symbol["st_value"] % AVR_DATA.start, symbol["st_size"], symbol["st_shndx"] in code
-            )
-            for table in elf.iter_sections()
-            if isinstance(table, SymbolTableSection)
-            for symbol in table.iter_symbols()
-            if symbol.name and symbol["st_info"]["type"] not in ("STT_FILE", "STT_SECTION")
-        }
+        """By the linker's name. A global hides a static of its name."""
+        return {each.symbol: Symbol(each.address, each.size, each.in_code) for each in self.definitions}
 
     @cached_property
     def variables(self) -> list[range]:
         """The data-space addresses that static variables take."""
-        return [
-            range(
-                section["sh_addr"] % AVR_DATA.start, section["sh_addr"] % AVR_DATA.start + section["sh_size"]
-            )
+        if self.from_hex:
+            return self.arch.initialised(self)
+        places = [
+            (*self.arch.locate(section["sh_addr"], writable=True), section["sh_size"])
             for section in self.parse().iter_sections()
-            if section["sh_flags"] & SH_FLAGS.SHF_WRITE
-            and section["sh_flags"] & SH_FLAGS.SHF_ALLOC
-            and section["sh_size"]
-            and section["sh_addr"] < AVR_DATA.stop
+            if section["sh_flags"] & SH_FLAGS.SHF_WRITE and section["sh_flags"] & SH_FLAGS.SHF_ALLOC
         ]
+        return [range(start, start + size) for space, start, size in places if size and space == "data"]
 
     @property
     def stack_floor(self) -> int:
@@ -104,16 +125,34 @@ class Image:
         return hashlib.sha256(self.hex().encode()).hexdigest()
 
     def hex(self) -> str:
+        """Program memory, as Intel HEX."""
         memory, text = IntelHex(), io.StringIO()
         for address, data in self.segments:
             memory.puts(address, data)
         memory.write_hex_file(text)
         return text.getvalue()
 
+    def read(self, address: int, size: int, space: Space = "program") -> bytes:
+        """Nothing, unless the image holds all of these bytes."""
+        offset = self._offset(address, size, space)
+        return b"" if offset is None else self.elf[offset : offset + size]
+
+    def with_bytes(self, address: int, value: bytes, space: Space = "program") -> Self:
+        """A copy in which `value` replaces bytes that the image holds."""
+        offset = self._offset(address, len(value), space)
+        if offset is None:
+            raise ValueError(f"the image does not hold {len(value)} bytes at {address:#x} of {space} memory")
+        return replace(self, elf=self.elf[:offset] + value + self.elf[offset + len(value) :])
+
     def with_constant(self, name: str, value: bytes) -> Self:
         """A copy in which the constant `name`, in program memory, holds `value`."""
         symbol = self.symbols[name]
         if len(value) != symbol.size:
             raise ValueError(f"{name} holds {symbol.size} bytes, not {len(value)}")
-        offset = next(self.parse().address_offsets(symbol.address, symbol.size))
-        return replace(self, elf=self.elf[:offset] + value + self.elf[offset + len(value) :])
+        return self.with_bytes(symbol.address, value)
+
+    def _offset(self, address: int, size: int, space: Space) -> int | None:
+        for piece in self._pieces:
+            if piece.space == space and 0 <= address - piece.address <= len(piece.data) - size:
+                return piece.offset + address - piece.address
+        return None

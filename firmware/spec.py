@@ -3,9 +3,9 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from .arch import architecture_of
 from .chips import Chip, find_chip
 from .errors import SpecError
-from .kernels import candidates
 from .names import look_up
 from .schemes import SCHEMES, Program
 from .variants import EXPONENTIATIONS, HARDENED, HARDENING, SUBTRACTIONS, WINDOW_BITS, Switches
@@ -41,7 +41,8 @@ class Spec:
             "scheme": scheme.name,
             "target": self.chip.target,
             "variant": look_up("variant", self.variant, scheme.variants).name,
-            "multiplier": self.multiplier and candidates(self.chip, self.multiplier)[0].name,
+            "multiplier": self.multiplier
+            and architecture_of(self.chip).candidates(self.chip, self.multiplier)[0].name,
         }
         choices = {"op": OPERATIONS, "exponentiation": EXPONENTIATIONS, "subtraction": SUBTRACTIONS}
         for field, known in choices.items():

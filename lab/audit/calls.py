@@ -8,27 +8,7 @@ from numpy.typing import NDArray
 
 from leaklab.capture.simulator import PathBlock
 from leaklab.firmware import Image
-
-CALL, RETURN = 1, -1
-
-# (mask, opcode, what it does); later rows override earlier ones.
-_OPCODES = {
-    "avr": (
-        (0xFE0E, 0x940E, CALL),
-        (0xF000, 0xD000, CALL),  # rcall
-        (0xFFFF, 0xD000, 0),  # rcall to the next instruction only makes room on the stack
-        (0xFFEF, 0x9509, CALL),  # icall, eicall
-        (0xFFEF, 0x9508, RETURN),  # ret, reti
-    ),
-    "msp430": (
-        (0xFFC0, 0x1280, CALL),
-        (0xFFC0, 0x1340, CALL),  # calla
-        (0xFFC0, 0x1380, CALL),
-        (0xFFFF, 0x4130, RETURN),
-        (0xFFFF, 0x0110, RETURN),  # reta
-        (0xFFFF, 0x1300, RETURN),  # reti
-    ),
-}
+from leaklab.firmware.arch import Flow
 
 
 class Steps(NamedTuple):
@@ -65,7 +45,7 @@ class CallTree:
             turns = np.flatnonzero((self.kinds.take(before, mode="clip") != 0) & (before != now))
             frames, depths = [frame], [depth]
             for source, target in zip(before[turns].tolist(), now[turns].tolist(), strict=True):
-                if self.kinds[source] == CALL:
+                if self.kinds[source] == Flow.CALL:
                     frame, depth = self._enter(frame, source), depth + 1
                 else:
                     self.resumes.add((self._frames[frame][1], target))
@@ -89,6 +69,6 @@ def _classify(image: Image) -> NDArray[np.int8]:
     for address, data in image.segments:
         memory[address : address + len(data)] = np.frombuffer(data, np.uint8)
     kinds = np.zeros(len(memory), np.int8)
-    for mask, opcode, kind in _OPCODES[image.chip.architecture]:
+    for mask, opcode, kind in image.arch.flows:
         kinds[::2][memory.view("<u2") & mask == opcode] = kind
     return kinds

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from leaklab.firmware import TOOLCHAINS, Image, ToolchainError
+from leaklab.firmware import Image, ToolchainError
 from leaklab.firmware.sourcemap import Location, SourceMap
 from leaklab.firmware.toolchains.toolchain import run_tool
 
@@ -56,7 +56,7 @@ class Places:
     @cached_property
     def _instructions(self) -> dict[int, str]:
         try:
-            compiler = TOOLCHAINS[self._image.chip.architecture].compiler()
+            compiler = self._image.arch.toolchain.compiler()
             objdump = compiler.with_name(re.sub(r"gcc(-[\d.]+)?", "objdump", compiler.name))
             with tempfile.TemporaryDirectory() as folder:
                 (Path(folder) / "image.elf").write_bytes(self._image.elf)

@@ -1,0 +1,82 @@
+"""Finding the function or variable that a user names, or saying why it is not there.
+
+A name is the source's (`mix`, `Aes::encrypt`), the linker's, `file.c:mix` for a static, or for a function an
+address such as `0x1a4`, which needs no symbols.
+"""
+
+import re
+from difflib import get_close_matches
+
+from leaklab.firmware import Image
+from leaklab.firmware.debug.symbols import Definition
+from leaklab.traces import InputError
+
+_KEEP = {
+    "function": "it may be inlined or dropped as unused: mark it __attribute__((used, noinline, noclone))",
+    "variable": "it may be dropped as unused or folded into the code: mark it __attribute__((used))",
+}
+
+
+def find_function(image: Image, name: str) -> Definition:
+    """One that takes the arguments that its source declares, so that it can be called."""
+    copies = function_copies(image, name)
+    for each in copies:
+        if not each.is_clone or each.symbol == name.rpartition(":")[2]:
+            return each
+    raise InputError(
+        f"the compiler has kept {name} only as {copies[0].symbol}, whose arguments may differ from the "
+        "source's; mark it __attribute__((used, noinline, noclone))"
+    )
+
+
+def function_copies(image: Image, name: str) -> list[Definition]:
+    """The function and the compiler's clones of it, such as `mix.constprop.2`."""
+    if not re.fullmatch(r"0[xX][0-9a-fA-F]{1,8}", name):
+        return _find(image, name, "function")
+    address = int(name, 16)
+    if address % 2 or not image.read(address, 2):
+        raise InputError(f"the image has no instruction at {name}; give a function's address in bytes")
+    named = [each for each in image.definitions if each.is_function and each.address == address]
+    size = max((each.size for each in named), default=0)
+    return [Definition(name, "program", address, size, True, True, None)]
+
+
+def find_variable(image: Image, name: str) -> Definition:
+    """In RAM, flash or EEPROM: see its `space`."""
+    return _find(image, name, "variable")[0]
+
+
+def _find(image: Image, name: str, kind: str) -> list[Definition]:
+    if not image.definitions:
+        cause = "came from a HEX file" if image.from_hex else "is stripped"
+        raise InputError(
+            f"the image {cause}, so it has no {kind} {name!r} nor any other name; give the ELF file as the "
+            f"linker wrote it{', or an address such as 0x1a4' if kind == 'function' else ''}"
+        )
+    known = [each for each in image.definitions if each.is_function == (kind == "function")]
+    found = [each for each in known if name in _names(each)]
+    if not found:
+        close = get_close_matches(name, {each.name for each in known}, 1, 0.8)
+        advice = f"did you mean {close[0]}? If not, " if close else ""
+        raise InputError(f"the image has no {kind} {name!r}; {advice}{_KEEP[kind]}")
+    # As in C, a global is what the bare name means, whatever statics other files have.
+    if exported := [each for each in found if each.file is None and each.symbol == name]:
+        return exported + [each for each in found if each.is_clone]
+    whole = {each.address: each for each in found if not each.is_clone}
+    if (
+        len(whole) > 1
+        or len({(each.file, each.symbol.partition(".")[0]) for each in found if each.is_clone}) > 1
+    ):
+        choices = ", ".join(_unique_name(each, found) for each in found)
+        raise InputError(f"the image has {len(found)} {kind}s called {name!r}; choose one of {choices}")
+    return list({each.address: each for each in found}.values())
+
+
+def _names(definition: Definition) -> list[str]:
+    names = [definition.symbol, definition.name]
+    return [*names, *(f"{definition.file}:{name}" for name in names if definition.file)]
+
+
+def _unique_name(definition: Definition, rivals: list[Definition]) -> str:
+    unique = (name for name in _names(definition) if sum(name in _names(each) for each in rivals) == 1)
+    return next(unique, f"{definition.address:#x}")
