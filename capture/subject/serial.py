@@ -1,97 +1,105 @@
-"""One run of a user's firmware as SimpleSerial commands."""
+"""The [simpleserial] table: a run as ChipWhisperer's commands."""
 
-import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from functools import partial
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
 
 from ..bench import Bench
-from ..protocol.simpleserial import Link, LinkError, RefusedError, SimpleSerial
-from .config import Command, Serial
+from ..protocol.simpleserial import PAYLOAD_LIMIT, LinkError, SimpleSerial, encode_request
+from ..protocol.simpleserial1 import SimpleSerial1, encode_line
+from ..settings import Settings
+from .dialogue import QUIET_SECONDS, Dialogue, Quiet, Sizes, Turn, bytes_of, part_of
 
 
-class SimpleSerial1:
-    """A strict client of version 1.1: a letter, hex digits and a newline; `z` and a status acknowledge."""
-
-    def __init__(self, link: Link) -> None:
-        self._link = link
-        self._pending = b""
-
-    def send(self, command: int, subcommand: int, data: bytes) -> None:
-        self._link.write(bytes([command]) + data.hex().upper().encode() + b"\n")
-
-    def collect(self) -> bytes:
-        """Read up to the acknowledgement, and return the data that came before it."""
-        data = b""
-        while (reply := self._next_reply())[0] != b"z":
-            data += reply[1]
-        if len(reply[1]) != 1:
-            raise LinkError(f"the target sent an acknowledgement of {len(reply[1])} bytes")
-        if status := reply[1][0]:
-            raise RefusedError(status)
-        return data
-
-    def _next_reply(self) -> tuple[bytes, bytes]:
-        while b"\n" not in self._pending:
-            if not (received := self._link.read()):
-                raise LinkError("the target does not answer")
-            self._pending += received
-        line, _, self._pending = self._pending.partition(b"\n")
-        if not (match := re.fullmatch(rb"(.)((?:[0-9a-fA-F]{2})*)\r?", line)):
-            raise LinkError(f"the target sent a line that is not SimpleSerial 1.1: {line[:80]!r}")
-        return match[1], bytes.fromhex(match[2].decode())
+def _letter(value: Any) -> Any:
+    if isinstance(value, str) and len(value) != 1:
+        raise ValueError(f'a command is one letter, such as "p", or a number, such as 0x01; not {value!r}')
+    return ord(value) if isinstance(value, str) else value
 
 
-_CLIENTS: dict[str, type[SimpleSerial1 | SimpleSerial]] = {"1.1": SimpleSerial1, "2.1": SimpleSerial}
+class Command(Settings):
+    command: Annotated[int, BeforeValidator(_letter), Field(ge=1, le=255)]
+    subcommand: int = Field(0, ge=0, le=255)
+    send: list[str] = Field([])  # fields, or parts of them such as "key[0:64]"
+    reply: int = Field(0, ge=0, le=0x10000)  # bytes
+    trigger: bool = False
 
 
-@dataclass(frozen=True)
-class SerialTrial:
-    """The output is the replies to the command that triggers, and to those after it."""
+class Serial(Settings):
+    version: Annotated[Literal["1.0", "1.1", "2.1"], BeforeValidator(str)]
+    commands: list[Command] = Field(min_length=1, max_length=1000)
+    reset: bool = False
+    quiet: Quiet = QUIET_SECONDS  # after a command that version 1.0 does not answer
 
-    serial: Serial
-    payloads: list[bytes]  # one for each command
-    input: bytes
-    randomised: bool  # it has masks
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if sum(command.trigger for command in self.commands) != 1:
+            raise ValueError("exactly one command must have trigger = true")
+        if self.version != "2.1" and any(command.subcommand for command in self.commands):
+            raise ValueError(f"SimpleSerial {self.version} has no subcommands")
+        return self
 
-    @property
-    def output_bytes(self) -> int:
-        return sum(command.reply for command in self.serial.commands[self._trigger :])
+    def used(self, sizes: Sizes) -> set[str]:
+        """The fields that reach the firmware. Raises ValueError if the commands do not fit the fields."""
+        sent = set()
+        for number, command in enumerate(self.commands, 1):
+            parts = [part_of(text, sizes) for text in command.send]
+            if (size := sum(part.stop - part.start for _, part in parts)) > PAYLOAD_LIMIT:
+                raise ValueError(
+                    f"command {number} sends {size} bytes, and a frame carries {PAYLOAD_LIMIT}; "
+                    'send a long field in parts, such as "key[0:64]"'
+                )
+            sent |= {name for name, _ in parts}
+        return sent
 
-    def prepare(self, bench: Bench) -> None:
-        if bench.source == "simulated":
-            bench.read()  # a greeting from start-up; a board's is dropped when it is programmed
-        for number in range(self._trigger):
-            self._send(bench, number)
-            self._collect(bench, self.serial.commands[number])
+    def trial(self, values: Mapping[str, bytes], public: bytes, randomised: bool) -> Dialogue:
+        """`values` are the fields as they are sent, after masking."""
+        turns = [
+            Turn(self._request(command, values), partial(self._listen, command), command.reply)
+            for command in self.commands
+        ]
+        trigger = [command.trigger for command in self.commands].index(True)
+        return Dialogue(turns, trigger, public, randomised, self.reset)
 
-    def start(self, bench: Bench) -> None:
-        self._send(bench, self._trigger)
+    def _request(self, command: Command, values: Mapping[str, bytes]) -> bytes:
+        data = b"".join(bytes_of(text, values) for text in command.send)
+        if self.version == "2.1":
+            return encode_request(command.command, command.subcommand, data)
+        return encode_line(command.command, data)
 
-    def finish(self, bench: Bench) -> bytes:
-        output = self._collect(bench, self.serial.commands[self._trigger])
-        for number in range(self._trigger + 1, len(self.payloads)):
-            self._send(bench, number)
-            output += self._collect(bench, self.serial.commands[number])
-        return output
-
-    @property
-    def _trigger(self) -> int:
-        return [command.trigger for command in self.serial.commands].index(True)
-
-    def _send(self, bench: Bench, number: int) -> None:
-        command = self.serial.commands[number]
-        _CLIENTS[self.serial.version](bench).send(command.command, command.subcommand, self.payloads[number])
-
-    def _collect(self, bench: Bench, command: Command) -> bytes:
+    def _listen(self, command: Command, bench: Bench) -> bytes:
         name = f"command {chr(command.command)!r}"
         try:
-            reply = _CLIENTS[self.serial.version](bench).collect()
+            reply = self._collect(bench, command.reply)
         except LinkError as error:
             raise LinkError(
                 f"{name}: {error}; check the command, its length, and that the firmware speaks "
-                f"SimpleSerial {self.serial.version}"
+                f"SimpleSerial {self.version}"
             ) from None
         if len(reply) != command.reply:
             raise LinkError(
                 f"{name} was answered with {len(reply)} bytes, and its `reply` is {command.reply}"
             )
         return reply
+
+    def _collect(self, bench: Bench, size: int) -> bytes:
+        if self.version == "2.1":
+            return SimpleSerial(bench).collect()
+        if self.version == "1.1":
+            return SimpleSerial1(bench).collect()
+        if size:
+            return SimpleSerial1(bench).collect_unacknowledged(size)
+        if answer := bench.settle(self.quiet):
+            raise LinkError(f"it has no `reply`, and the target sent {answer[:80]!r}")
+        return b""
+
+
+def SerialTrial(serial: Any, payloads: list[bytes], public: bytes, randomised: bool) -> Dialogue:
+    """For callers that join the fields themselves."""
+    commands = [c.model_dump() | {"send": [str(n)] if c.send else []} for n, c in enumerate(serial.commands)]
+    values = {str(number): payload for number, payload in enumerate(payloads)}
+    return Serial.model_validate({"version": serial.version, "commands": commands}).trial(
+        values, public, randomised
+    )
