@@ -4,7 +4,7 @@ BIN := .venv/bin
 NATIVE := $(shell find analysis capture -name '*.cpp' -o -name '*.hpp')
 C_SOURCES = $(shell find analysis capture firmware tests benchmarks -name '*.[ch]' -o -name '*.[ch]pp')
 
-.PHONY: demo test gate lint format setup clean
+.PHONY: demo test gate results lint format setup clean
 
 demo: setup
 	$(BIN)/leaklab demo --out results/demo --force
@@ -21,6 +21,12 @@ test:
 gate: setup
 	$(BIN)/leaklab toolchain install msp430
 	$(BIN)/leaklab gate leaklab --force
+
+# docs/results.md, in about an hour. ONLY names the sections to run again.
+results:
+	$(MAKE) setup FOR=tests
+	$(BIN)/pip install --quiet scalib
+	$(BIN)/python -m benchmarks.results $(ONLY)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

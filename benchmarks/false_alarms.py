@@ -1,8 +1,8 @@
-"""How often TVLA fails pure noise, and how often it finds a leak: `python benchmarks/false_alarms.py`.
+"""How often TVLA fails pure noise, and how often it finds a leak: `python -m benchmarks.false_alarms`.
 
 A rate of 1e-5 cannot be counted, so noise is also tested at alpha = 0.1, where a rule that holds its alpha
 fails about one set in ten, or fewer. A scenario draws its noise once, and each set shuffles the labels.
-"plain" is the share of sets that Student's threshold at Welch's degrees of freedom would fail by itself.
+"Student alone" counts the sets that Student's threshold at Welch's degrees of freedom would fail.
 """
 
 import argparse
@@ -15,18 +15,20 @@ from scipy import special
 from leaklab.analysis import tvla
 from leaklab.analysis.statistics.moments import Moments
 
+from .columns import print_columns
+
 GENERATOR = np.random.default_rng(1)
 Shape = tuple[int, int]
 
 NOISES: dict[str, Callable[[Shape], NDArray]] = {
     "Gaussian": lambda shape: GENERATOR.standard_normal(shape, np.float32),
-    "codes, deviation 0.5": lambda shape: np.rint(GENERATOR.normal(0.3, 0.5, shape)).astype(np.int8),
+    "coarse codes": lambda shape: np.rint(GENERATOR.normal(0.3, 0.5, shape)).astype(np.int8),
     "Hamming weights": lambda shape: GENERATOR.binomial(8, 0.5, shape).astype(np.int8),
     "Laplace": lambda shape: GENERATOR.laplace(size=shape).astype(np.float32),
     "two levels": lambda shape: 10 * GENERATOR.integers(0, 2, shape) + GENERATOR.normal(size=shape),
     "exponential": lambda shape: GENERATOR.standard_exponential(shape, np.float32),
 }
-CLASSES = [(12, 12), (100, 100), (12, 100), (50, 500)]
+CLASSES = [(12, 12), (100, 100), (12, 100)]
 
 
 def plain_fails(traces: NDArray, labels: NDArray, alpha: float) -> list[bool]:
@@ -46,21 +48,22 @@ def fails(traces: NDArray, labels: NDArray, alpha: float) -> list[bool]:
     return [tvla(traces, labels, order=order, alpha=alpha).verdict != "pass" for order in (1, 2, 3)]
 
 
+def count_failures(traces: NDArray, counts: Shape, sets: int) -> list[str]:
+    failed = np.zeros((3, 3), int)
+    for _ in range(sets):
+        labels = GENERATOR.permutation(np.repeat([0, 1], counts))
+        failed += [fails(traces, labels, 0.1), fails(traces, labels, 1e-5), plain_fails(traces, labels, 1e-5)]
+    return ["/".join(map(str, row)) for row in failed]
+
+
 def false_alarms(sets: int, samples: int) -> None:
-    print(f"Sets failed out of {sets}, of {samples:,} samples, at --order 1 / 2 / 3\n")
-    print("| Noise | Classes | alpha 0.1 | alpha 1e-5 | plain, 1e-5 |\n|---|---|---|---|---|")
-    for name, noise in NOISES.items():
-        for counts in CLASSES:
-            traces, failed = noise((sum(counts), samples)), np.zeros((3, 3), int)
-            for _ in range(sets):
-                labels = GENERATOR.permutation(np.repeat([0, 1], counts))
-                failed += [
-                    fails(traces, labels, 0.1),
-                    fails(traces, labels, 1e-5),
-                    plain_fails(traces, labels, 1e-5),
-                ]
-            cells = " | ".join(" / ".join(map(str, row)) for row in failed)
-            print(f"| {name} | {counts[0]} + {counts[1]} | {cells} |", flush=True)
+    print(f"Sets that did not pass, out of {sets} of {samples:,} samples, at --order 1/2/3")
+    rows = (
+        [name, "{}+{}".format(*counts), *count_failures(noise((sum(counts), samples)), counts, sets)]
+        for name, noise in NOISES.items()
+        for counts in CLASSES
+    )
+    print_columns(("noise", "classes", "alpha 0.1", "alpha 1e-5", "Student alone, 1e-5"), rows)
 
 
 def masked_leak(order: int, count: int, secret_is_fixed: bool, columns: int) -> NDArray:
@@ -74,21 +77,21 @@ def masked_leak(order: int, count: int, secret_is_fixed: bool, columns: int) -> 
 def power(samples: int, trials: int = 400) -> None:
     """Each column is a trial, judged as strictly as one sample of a trace of `samples`."""
     sizes = (30, 100, 300, 1000, 3000, 10_000)
-    print(f"\nShare of {trials} leaks found at alpha 1e-5 among {samples:,} samples, by traces in a class\n")
-    print("| Order | " + " | ".join(f"{size:,}" for size in sizes) + " |\n" + "|---" * (len(sizes) + 1) + "|")
-    for order in (1, 2, 3):
-        found = []
-        for size in sizes:
-            fixed, random = (masked_leak(order, size, each, trials) for each in (True, False))
-            result = tvla(fixed, random=random, order=order, alpha=1e-5 * trials / samples)
-            found.append(f"{result.orders[-1].leaking / trials:.0%}")
-        print(f"| {order} | {' | '.join(found)} |", flush=True)
+
+    def found(order: int, size: int) -> str:
+        fixed, random = (masked_leak(order, size, each, trials) for each in (True, False))
+        result = tvla(fixed, random=random, order=order, alpha=1e-5 * trials / samples)
+        return f"{result.orders[-1].leaking / trials:.0%}"
+
+    print(f"\nShare of {trials} masked bits found among {samples:,} samples, by traces in a class")
+    rows = ([order, *(found(order, size) for size in sizes)] for order in (1, 2, 3))
+    print_columns(("order", *map(str, sizes)), rows)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", type=int, default=100)
-    parser.add_argument("--samples", type=int, default=20_000)
+    parser.add_argument("--sets", type=int, default=50)
+    parser.add_argument("--samples", type=int, default=5000)
     options = parser.parse_args()
     false_alarms(options.sets, options.samples)
     power(options.samples)

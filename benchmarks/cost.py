@@ -1,0 +1,32 @@
+"""Our firmware beside the papers, and what each countermeasure adds: `python -m benchmarks.cost`."""
+
+import leaklab
+from leaklab.cost.overhead import Cost
+
+from .columns import print_columns
+
+CHIPS = ("atmega128", "cw308-xmega", "cw308-msp430")
+
+
+def published(row: Cost) -> list[object]:
+    ours = f"{row.cycles:,}", row.flash_bytes, row.ram_bytes
+    return [row.operation, row.variant, row.target, *ours, f"{row.published_cycles:,}", row.published_by]
+
+
+def added(row: Cost) -> str:
+    return f"{row.cycles:,}" if row.added is None else f"{row.added:+.1%}"
+
+
+def main() -> None:
+    headers = "operation", "variant", "chip", "cycles", "flash", "RAM", "published", "by"
+    print_columns(headers, map(published, leaklab.against_records().rows))
+
+    print("\nRSA-1024 with CRT: cycles, then what each variant adds to the one above")
+    rows = leaklab.overhead(bits=1024, crt=True, target=CHIPS).rows
+    variants = dict.fromkeys(row.variant for row in rows)
+    cells = ([name, *(added(row) for row in rows if row.variant == name)] for name in variants)
+    print_columns(("variant", *CHIPS), cells)
+
+
+if __name__ == "__main__":
+    main()

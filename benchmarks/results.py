@@ -1,0 +1,115 @@
+"""Writes docs/results.md from the output of the other benchmarks: `python -m benchmarks.results [NAME...]`.
+
+With names, only those sections are run again, and the others stay as they are. All take about an hour.
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from leaklab.traces import atomic_output
+
+ROOT = Path(__file__).parent.parent
+PAGE = ROOT / "docs/results.md"
+OPENING = """# Results
+
+`make results` writes this page, each section from the command that it shows. No figure is from a board.
+"""
+
+
+class Section(NamedTuple):
+    title: str
+    about: str
+    command: str  # a module of this folder, and its arguments
+    timed: bool = False
+    chart: str | None = None  # the option that saves one
+
+    def run(self) -> str:
+        module, *arguments = self.command.split()
+        picture = f"images/{module.replace('_', '-')}.png"
+        if self.chart:
+            arguments += [self.chart, f"docs/{picture}"]
+        command = ["-m", f"benchmarks.{module}", *arguments]
+        done = subprocess.run(
+            [sys.executable, *command], cwd=ROOT, stdout=subprocess.PIPE, check=True, text=True
+        )
+        about = f"{self.about} Timed on {_processor()}." if self.timed else self.about
+        parts = [f"## {self.title}", about, f"```text\n$ python {' '.join(command)}\n{done.stdout}```"]
+        if self.chart:
+            parts.append(f"![{self.title}]({picture})")
+        return "\n\n".join(parts) + "\n"
+
+
+SECTIONS = {
+    "cost": Section(
+        "Cost", "Simulated, by [this rule](methods.md#counting-cycles). Memory is in bytes.", "cost"
+    ),
+    "verdicts": Section(
+        "What our firmware leaks",
+        "First-order TVLA on simulated traces of phase `core`, on the XMEGA unless another chip is named.",
+        "verdicts",
+    ),
+    "recordings": Section(
+        "Real recordings",
+        "Imported. The methods were developed with these in view, so expect a little less on others.",
+        "recordings",
+    ),
+    "spa": Section(
+        "SPA",
+        "One simulated trace of RSA-256. Counts are of 3 keys; `key` means exact, given the public key.",
+        "spa_success",
+        chart="--plot",
+    ),
+    "horizontal": Section(
+        "The horizontal attack",
+        "One simulated trace of `blinded` for each key.",
+        "horizontal_success --bits 256 --noise 2 3 4 --keys 6",
+        timed=True,
+        chart="--plot",
+    ),
+    "templates": Section(
+        "Templates",
+        "Simulated RSA-256, ten victim traces a row. A floor: each digit is read alone, from one trace.",
+        "profiled_success --noise 0.5 1 2",
+        chart="--chart",
+    ),
+    "false-alarms": Section(
+        "False alarms and power",
+        "Synthetic. A rate of 1e-5 cannot be counted, so the rule is also run at alpha 0.1.",
+        "false_alarms",
+    ),
+    "simulator": Section("The simulator's speed", "Beside simavr and mspdebug.", "simulator", timed=True),
+    "ttest": Section("The t-test's speed", "On int16, beside SCALib.", "ttest --cpu-time", timed=True),
+    "memory": Section("TVLA's memory", "The command, on 10 GB of int16 in HDF5.", "tvla_memory", timed=True),
+    "files": Section("Storing traces", "Plain h5py has no journal or checksums.", "trace_files", timed=True),
+}
+
+
+def _processor() -> str:
+    return re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+
+
+def _store(section: Section, text: str) -> None:
+    stored = re.split(r"\n(?=## )", PAGE.read_text())[1:] if PAGE.exists() else []
+    texts = {each.splitlines()[0].removeprefix("## "): each for each in stored} | {section.title: text}
+    page = [OPENING, *(texts[each.title] for each in SECTIONS.values() if each.title in texts)]
+    with atomic_output(PAGE, force=True) as scratch:
+        scratch.write_text("\n".join(page))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=", ".join(SECTIONS))
+    names = parser.parse_args().names or list(SECTIONS)
+    if unknown := set(names) - SECTIONS.keys():
+        parser.error(f"there is no section {unknown.pop()}; choose from {', '.join(SECTIONS)}")
+    for name in names:
+        print(name, flush=True)
+        _store(SECTIONS[name], SECTIONS[name].run())
+
+
+if __name__ == "__main__":
+    main()
