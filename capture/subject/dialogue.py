@@ -1,36 +1,21 @@
 """One run of a user's firmware as turns on its UART, whatever the protocol."""
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
 from ..bench import Bench
-
-Sizes = Mapping[str, int]  # of the fields, in bytes
+from .fields import Fields, Values, find_part
 
 # Seconds of silence after which a board is taken to have finished. USB adds a few milliseconds to an answer.
 QUIET_SECONDS = 0.05
 Quiet = Annotated[float, Field(gt=0, le=600)]
 
 
-def part_of(text: str, sizes: Sizes) -> tuple[str, slice]:
-    """The field and the bytes of it that `name` or `name[A:B]` stands for."""
-    match = re.fullmatch(r"(.+)\[(\d{0,9}):(\d{0,9})\]", text)
-    name = match[1] if match else text
-    if name not in sizes:
-        raise ValueError(f"there is no field {name!r}; the fields are {', '.join(sizes) or 'none'}")
-    size = sizes[name]
-    start, stop = (int(match[2] or 0), int(match[3] or size)) if match else (0, size)
-    if not start < stop <= size:
-        raise ValueError(f"{text} is empty, or runs past the {size} bytes of {name}")
-    return name, slice(start, stop)
-
-
-def bytes_of(text: str, values: Mapping[str, bytes]) -> bytes:
-    name, part = part_of(text, {name: len(value) for name, value in values.items()})
+def bytes_of(fields: Fields, values: Values, text: str) -> bytes:
+    name, part = find_part(fields, text)
     return values[name][part]
 
 

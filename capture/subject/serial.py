@@ -1,6 +1,5 @@
 """The [simpleserial] table: a run as ChipWhisperer's commands."""
 
-from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
@@ -10,7 +9,8 @@ from ..bench import Bench
 from ..protocol.simpleserial import PAYLOAD_LIMIT, LinkError, SimpleSerial, encode_request
 from ..protocol.simpleserial1 import SimpleSerial1, encode_line
 from ..settings import Settings
-from .dialogue import QUIET_SECONDS, Dialogue, Quiet, Sizes, Turn, bytes_of, part_of
+from .dialogue import QUIET_SECONDS, Dialogue, Quiet, Turn, bytes_of
+from .fields import Fields, Values, find_part
 
 
 def _letter(value: Any) -> Any:
@@ -41,11 +41,11 @@ class Serial(Settings):
             raise ValueError(f"SimpleSerial {self.version} has no subcommands")
         return self
 
-    def used(self, sizes: Sizes) -> set[str]:
+    def uses(self, fields: Fields) -> set[str]:
         """The fields that reach the firmware. Raises ValueError if the commands do not fit the fields."""
         sent = set()
         for number, command in enumerate(self.commands, 1):
-            parts = [part_of(text, sizes) for text in command.send]
+            parts = [find_part(fields, text) for text in command.send]
             if (size := sum(part.stop - part.start for _, part in parts)) > PAYLOAD_LIMIT:
                 raise ValueError(
                     f"command {number} sends {size} bytes, and a frame carries {PAYLOAD_LIMIT}; "
@@ -54,17 +54,20 @@ class Serial(Settings):
             sent |= {name for name, _ in parts}
         return sent
 
-    def trial(self, values: Mapping[str, bytes], public: bytes, randomised: bool) -> Dialogue:
+    def trial(self, fields: Fields, values: Values, public: bytes, randomised: bool) -> Dialogue:
         """`values` are the fields as they are sent, after masking."""
+        payloads = [b"".join(bytes_of(fields, values, text) for text in c.send) for c in self.commands]
+        return self._dialogue(payloads, public, randomised)
+
+    def _dialogue(self, payloads: list[bytes], public: bytes, randomised: bool) -> Dialogue:
         turns = [
-            Turn(self._request(command, values), partial(self._listen, command), command.reply)
-            for command in self.commands
+            Turn(self._request(command, data), partial(self._listen, command), command.reply)
+            for command, data in zip(self.commands, payloads, strict=True)
         ]
         trigger = [command.trigger for command in self.commands].index(True)
         return Dialogue(turns, trigger, public, randomised, self.reset)
 
-    def _request(self, command: Command, values: Mapping[str, bytes]) -> bytes:
-        data = b"".join(bytes_of(text, values) for text in command.send)
+    def _request(self, command: Command, data: bytes) -> bytes:
         if self.version == "2.1":
             return encode_request(command.command, command.subcommand, data)
         return encode_line(command.command, data)
@@ -96,10 +99,6 @@ class Serial(Settings):
         return b""
 
 
-def SerialTrial(serial: Any, payloads: list[bytes], public: bytes, randomised: bool) -> Dialogue:
+def SerialTrial(serial: Serial, payloads: list[bytes], public: bytes, randomised: bool) -> Dialogue:
     """For callers that join the fields themselves."""
-    commands = [c.model_dump() | {"send": [str(n)] if c.send else []} for n, c in enumerate(serial.commands)]
-    values = {str(number): payload for number, payload in enumerate(payloads)}
-    return Serial.model_validate({"version": serial.version, "commands": commands}).trial(
-        values, public, randomised
-    )
+    return serial._dialogue(payloads, public, randomised)

@@ -1,7 +1,6 @@
 """The [uart] table: a run as a dialogue in the firmware's own words."""
 
 import re
-from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import Annotated, Any, Literal, Self
 
@@ -10,7 +9,8 @@ from pydantic import BeforeValidator, Field, model_validator
 from ..bench import Bench
 from ..protocol.simpleserial import LinkError
 from ..settings import AnyCase, Settings
-from .dialogue import QUIET_SECONDS, Dialogue, Quiet, Sizes, Turn, bytes_of, part_of
+from .dialogue import QUIET_SECONDS, Dialogue, Quiet, Turn, bytes_of
+from .fields import Fields, Values, find_part
 
 _MOST_BYTES = 0x10000  # of a literal, of a reply, and of what is skipped on the way to a text
 _SHOWN = 80  # bytes of an answer, in a message
@@ -64,9 +64,9 @@ class Step(Settings):
             raise ValueError("trigger = true belongs on the step that sends what makes the trigger rise")
         return self
 
-    def request(self, values: Mapping[str, bytes]) -> bytes:
+    def request(self, fields: Fields, values: Values) -> bytes:
         return b"".join(
-            self._encoded(bytes_of(item, values)) if isinstance(item, str) else item.data
+            self._encoded(bytes_of(fields, values, item)) if isinstance(item, str) else item.data
             for item in self.send
         )
 
@@ -97,21 +97,21 @@ class Uart(Settings):
             raise ValueError("exactly one step must have trigger = true")
         return self
 
-    def used(self, sizes: Sizes) -> set[str]:
+    def uses(self, fields: Fields) -> set[str]:
         """The fields that reach the firmware. Raises ValueError if the steps do not fit the fields."""
         named = [item for step in self.steps for item in step.send if isinstance(item, str)]
         try:
-            return {part_of(text, sizes)[0] for text in named}
+            return {find_part(fields, text)[0] for text in named}
         except ValueError as error:
             raise ValueError(f'{error}. To send text as it is, write {{ text = "..." }}') from None
 
-    def trial(self, values: Mapping[str, bytes], public: bytes, randomised: bool) -> Dialogue:
+    def trial(self, fields: Fields, values: Values, public: bytes, randomised: bool) -> Dialogue:
         """`values` are the fields as they are sent, after masking."""
         steps = self.steps
         starts = [number for number, step in enumerate(steps) if step.send or not number]
         turns = [
             Turn(
-                steps[start].request(values),
+                steps[start].request(fields, values),
                 partial(self._listen, range(start, stop)),
                 sum(step.reply for step in steps[start:stop]),
             )
