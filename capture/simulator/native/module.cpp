@@ -19,34 +19,53 @@ Range to_range(py::handle range) {
     return {range.attr("start").cast<uint32_t>(), range.attr("stop").cast<uint32_t>()};
 }
 
-std::unique_ptr<Machine> load(const py::object &image) {
-    const py::object chip = image.attr("chip");
-    const auto text = [&](const char *name) { return chip.attr(name).cast<std::string>(); };
-    Setup setup{text("core"),
-                text("hal"),
-                to_range(chip.attr("ram")),
-                to_range(chip.attr("flash")),
-                chip.attr("fram").cast<bool>(),
-                image.attr("stack_floor").cast<uint32_t>(),
-                image.attr("segments").cast<decltype(Setup::segments)>(),
-                {}};
+Setup to_setup(const py::object &image) {
+    const py::object chip = image.attr("chip"), pin = chip.attr("trigger_pin");
+    const auto number = [](py::handle owner, const char *name) { return owner.attr(name).cast<uint32_t>(); };
+    Setup setup;
+    setup.core = chip.attr("core").cast<std::string>();
+    setup.hal = chip.attr("hal").cast<std::string>();
+    setup.ram = to_range(chip.attr("ram"));
+    setup.flash = to_range(chip.attr("flash"));
+    setup.fram = chip.attr("fram").cast<bool>();
+    setup.stock_ram_stop = setup.ram.stop - number(chip, "added_ram");
+    setup.eeprom_size = to_range(chip.attr("eeprom")).stop;
+    setup.pc_bytes = number(chip, "pc_bytes");
+    setup.trigger = {number(pin, "out"), number(pin, "direction"), number(pin, "mask")};
+    for (const py::handle unit : chip.attr("family").attr("peripherals"))
+        setup.peripherals.push_back({unit.attr("kind").cast<std::string>(),
+                                     unit.attr("name").cast<std::string>(),
+                                     unit.attr("values").cast<decltype(Peripheral::values)>()});
+    setup.stack_floor = number(image, "stack_floor");
+    setup.segments = image.attr("segments").cast<Segments>();
+    setup.eeprom = py::getattr(image, "eeprom", py::list()).cast<Segments>();
     for (const py::handle part : image.attr("variables"))
         setup.variables.push_back(to_range(part));
-    if (text("architecture") == "msp430")
-        return std::make_unique<msp430::Msp430>(setup);
-    return std::make_unique<avr::Avr>(setup);
+    return setup;
 }
 
-py::bytes peek(const Machine &machine, uint32_t address, uint32_t size) {
+std::unique_ptr<Machine> load(const py::object &image) {
+    if (image.attr("chip").attr("architecture").cast<std::string>() == "msp430")
+        return std::make_unique<msp430::Msp430>(to_setup(image));
+    return std::make_unique<avr::Avr>(to_setup(image));
+}
+
+py::bytes peek(const Machine &machine, uint32_t address, uint32_t size, Space space) {
     std::string bytes;
     for (uint32_t n = 0; n < size; ++n)
-        bytes.push_back(char(machine.peek(address + n)));
+        bytes.push_back(char(machine.peek_in(space, address + n)));
     return bytes;
 }
 
-void poke(Machine &machine, uint32_t address, const std::string &bytes) {
+void poke(Machine &machine, uint32_t address, const std::string &bytes, Space space) {
     for (const char byte : bytes)
-        machine.poke(address++, uint8_t(byte));
+        machine.poke_in(space, address++, uint8_t(byte));
+}
+
+void restore(Machine &machine, const Machine &other) {
+    if (typeid(machine) != typeid(other))
+        fail("a machine can only be restored from one of its own kind");
+    machine.restore(other);
 }
 
 void bind_machine(py::module_ &module) {
@@ -55,7 +74,13 @@ void bind_machine(py::module_ &module) {
         .value("idle", Stop::idle)
         .value("rise", Stop::rise)
         .value("fall", Stop::fall)
-        .value("returned", Stop::returned);
+        .value("returned", Stop::returned)
+        .value("breakpoint", Stop::breakpoint);
+    py::enum_<Space>(module, "Space")
+        .value("data", Space::data)
+        .value("flash", Space::flash)
+        .value("eeprom", Space::eeprom);
+    module.attr("MOST_UNMODELLED") = Unmodelled::most;
 
     py::class_<Machine>(module, "Machine")
         .def(py::init(&load))
@@ -66,8 +91,15 @@ void bind_machine(py::module_ &module) {
         .def("enter", &Machine::enter)
         .def("send", [](Machine &m, const std::string &bytes) { m.uart.send_to_chip(bytes); })
         .def("receive", [](Machine &m) { return py::bytes(m.uart.take_from_chip()); })
-        .def("peek", &peek)
-        .def("poke", &poke)
+        .def("peek", &peek, "address"_a, "size"_a, "space"_a = Space::data)
+        .def("poke", &poke, "address"_a, "data"_a, "space"_a = Space::data)
+        .def("restore", &restore)
+        .def("leave", &Machine::leave)
+        .def("set_trigger", &Machine::set_trigger)
+        .def("tolerate", &Machine::tolerate)
+        .def_property_readonly("unmodelled", &Machine::unmodelled)
+        .def_property("breakpoints", &Machine::breakpoints, &Machine::set_breakpoints)
+        .def_readwrite("follows_pin", &Machine::follows_pin)
         .def("baud", &Machine::baud)
         .def_property("registers", &Machine::registers, &Machine::set_registers)
         .def_property("status", &Machine::status, &Machine::set_status)

@@ -7,7 +7,7 @@ namespace leaklab::avr {
 namespace {
 
 constexpr uint32_t UBRR0L = 0x29, UCSR0B = 0x2A, UCSR0A = 0x2B, UDR0 = 0x2C, UBRR0H = 0x90, UCSR0C = 0x95;
-constexpr uint32_t PIND = 0x30, DDRC = 0x34, PORTC = 0x35, PORTA = 0x3B;
+constexpr uint32_t PIND = 0x30, PORTA = 0x3B;
 constexpr uint8_t RXC = 0x80, TXC = 0x40, UDRE = 0x20, U2X = 0x02, RXEN = 0x10, TXEN = 0x08;
 
 // Registers that only hold what was written.
@@ -29,7 +29,7 @@ uint8_t Avr::mega_read(uint32_t address) {
     if (address == UDR0)
         return memory[UCSR0B] & RXEN ? uart.receive() : 0;
     if (!is_plain(address))
-        stray("a read of", address);
+        return stray_read(address);
     const bool pins = address >= PIND && address <= PORTA && (address - PIND) % 3 == 0;
     return memory[pins ? address + 2 : address];
 }
@@ -41,9 +41,9 @@ void Avr::mega_write(uint32_t address, uint8_t value) {
         return;
     }
     if (address != UCSR0A && !is_plain(address))
-        stray("a write to", address);
+        return stray_write(address, value);
     memory[address] = value;
-    drive_trigger(memory[PORTC] & memory[DDRC] & 1);
+    drive_trigger(memory[trigger.out] & memory[trigger.direction] & trigger.mask);
 }
 
 double Avr::mega_baud(double clock_hz) const {

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "avr/decode.hpp"
+#include "avr/memory.hpp"
 #include "core/machine.hpp"
 
 namespace leaklab::avr {
@@ -15,6 +16,10 @@ public:
     explicit Avr(const Setup &setup);
 
     std::unique_ptr<Machine> fork() const override { return std::make_unique<Avr>(*this); }
+    void restore(const Machine &other) override { *this = static_cast<const Avr &>(other); }
+    void leave() override;
+    uint8_t peek_in(Space space, uint32_t address) const override;
+    void poke_in(Space space, uint32_t address, uint8_t value) override;
     uint8_t peek(uint32_t address) const override;
     void poke(uint32_t address, uint8_t value) override;
     std::vector<uint32_t> registers() const override { return {r.begin(), r.end()}; }
@@ -34,6 +39,12 @@ private:
     void execute(int64_t budget, Events *events) override;
     template <bool xmega, bool traced> void interpret(int64_t budget, Events *events);
     void push_return_to_host() override;
+    void mark_breakpoints() override;
+    uint8_t stray_read(uint32_t address);
+    void stray_write(uint32_t address, uint8_t value);
+    uint8_t flash_byte(uint32_t address) const {
+        return address - patch_start < patch.size() ? patch[address - patch_start] : program->flash[address];
+    }
     void check_ram(uint32_t address) const;
 
     // All of data space but RAM.
@@ -58,7 +69,11 @@ private:
     uint32_t sp_half_written = 0;
     uint64_t sp_written_at = 0, unlocked_until = 0;
     std::shared_ptr<const Program> program;
-    std::array<uint8_t, 0x4000> memory{};
+    Pin trigger;
+    uint32_t patch_start = 0;
+    std::vector<uint8_t> patch; // the stretch of flash that the host has written
+    std::vector<uint8_t> eeprom;
+    Memory memory;
 };
 
 [[noreturn]] inline void stray(const char *access, uint32_t address) {

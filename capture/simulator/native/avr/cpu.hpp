@@ -192,7 +192,7 @@ template <bool xmega, bool traced> struct Cpu {
         }
         if (extended)
             page = uint8_t((address + k()) >> 16);
-        const uint8_t value = m.program->flash[address];
+        const uint8_t value = m.flash_byte(address);
         tick(Activity::alu, set_pair(30, address + k()));
         tick(Activity::load);
         transfer(Activity::load, address & 0xFFFF, value, set(op->d, value));

@@ -224,6 +224,17 @@ Program::Program(const Setup &setup, bool xmega) : flash(2 * flash_words, 0xFF),
         for (uint32_t at = start / 2; 2 * at < start + bytes.size(); ++at)
             ops[at] = Decoder{at, word(at), word(at + 1), xmega}.decode();
     ops[host_word] = make(Kind::host);
+    plain = ops;
+    mark({});
+}
+
+void Program::mark(const std::vector<uint32_t> &breakpoints) {
+    ops = plain;
+    for (const uint32_t address : breakpoints) {
+        if (address % 2 || address >= flash.size())
+            fail("no instruction can be at 0x%x", address);
+        ops[address / 2].kind = Kind::breakpoint;
+    }
     for (uint32_t at = 0; at < flash_words; ++at)
         if (ops[at].kind != Kind::outside)
             fuse(&ops[at]);

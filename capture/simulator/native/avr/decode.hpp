@@ -10,7 +10,7 @@ namespace leaklab::avr {
 
 // clang-format off
 #define LEAKLAB_AVR_KINDS(X) \
-    X(outside) X(unknown) X(unsupported) X(host) X(halt) X(sleep) X(nop) \
+    X(outside) X(unknown) X(unsupported) X(host) X(breakpoint) X(halt) X(sleep) X(nop) \
     X(add) X(adc) X(sub) X(sbc) X(subi) X(sbci) X(cp) X(cpc) X(cpi) X(adiw) X(sbiw) \
     X(and_) X(andi) X(or_) X(ori) X(eor) X(com) X(neg) X(inc) X(dec) X(asr) X(lsr) X(ror) X(swap) \
     X(mul) X(muls) X(mulsu) X(fmul) X(fmuls) X(fmulsu) \
@@ -46,8 +46,12 @@ constexpr uint32_t host_word = flash_words - 1; // where a function that the hos
 struct Program {
     Program(const Setup &setup, bool xmega);
 
+    // Makes `ops` from `plain`, with breakpoints at these byte addresses.
+    void mark(const std::vector<uint32_t> &breakpoints);
+
     std::vector<uint8_t> flash;
-    std::vector<Op> ops; // by word address, with room for a skip at the very end
+    std::vector<Op> plain; // as decoded, with no runs and no breakpoints
+    std::vector<Op> ops;   // by word address, with room for a skip at the very end
 
     uint16_t word(uint32_t at) const {
         at %= flash_words;

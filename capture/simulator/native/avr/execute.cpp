@@ -120,6 +120,11 @@ unknown:
 unsupported:
     c.save();
     fail("the simulator does not model SPM, which writes to flash");
+breakpoint:
+    c.save();
+    if (hits_breakpoint())
+        return;
+    goto *handlers[size_t(program->plain[c.here()].kind)];
 host:
     c.save();
     return_to_host();

@@ -53,7 +53,7 @@ void Avr::xmega_reset() {
 uint8_t Avr::xmega_read(uint32_t address) {
     address = resolve(address, memory.data());
     if (!is_modelled(address))
-        stray("a read of", address);
+        return stray_read(address);
     if (address == STATUS)
         return TXCIF | DREIF | (poll_uart(memory[CTRLB] & RXEN) ? RXCIF : 0);
     if (address == DATA)
@@ -68,12 +68,12 @@ uint8_t Avr::xmega_read(uint32_t address) {
 void Avr::xmega_write(uint32_t address, uint8_t value) {
     address = resolve(address, memory.data());
     if (!is_modelled(address))
-        stray("a write to", address);
+        return stray_write(address, value);
     if (is_port_value(address)) {
         uint8_t &bits = memory[address & ~3u];
         const int results[] = {value, bits | value, bits & ~value, bits ^ value};
         bits = uint8_t(results[address & 3]);
-        drive_trigger(memory[PORTA + OUT] & memory[PORTA + DIR] & 1);
+        drive_trigger(memory[trigger.out] & memory[trigger.direction] & trigger.mask);
     } else if (address == DATA) {
         if (memory[CTRLB] & TXEN && memory[PORTC + DIR] & TX_PIN)
             uart.transmit(value);

@@ -1,19 +1,96 @@
 #include "core/machine.hpp"
 
+#include <algorithm>
+
 namespace leaklab {
 
 Stop Machine::run(int64_t budget, Events *events) {
     stop = Stop::budget;
     if (budget > 0)
         execute(budget, events);
-    if (stop == Stop::rise) {
-        triggered = true;
-        rose_at = cycles;
-    } else if (triggered && (stop == Stop::fall || stop == Stop::returned)) {
-        triggered = false;
-        last_pulse = int64_t(cycles - rose_at);
-    }
+    if (stop == Stop::rise || stop == Stop::fall || stop == Stop::returned)
+        set_trigger(stop == Stop::rise);
     return stop;
+}
+
+void Machine::set_trigger(bool level) {
+    if (level)
+        rose_at = cycles;
+    else if (triggered)
+        last_pulse = int64_t(cycles - rose_at);
+    triggered = level;
+}
+
+void Machine::restore(const Machine &) {
+    fail("this core cannot be restored");
+}
+
+void Machine::leave() {
+    fail("this core cannot leave a function early");
+}
+
+void Machine::mark_breakpoints() {
+    fail("this core has no breakpoints");
+}
+
+uint8_t Machine::peek_in(Space space, uint32_t address) const {
+    if (space == Space::eeprom)
+        fail("the chip has no EEPROM");
+    return peek(address);
+}
+
+void Machine::poke_in(Space space, uint32_t address, uint8_t value) {
+    if (space == Space::eeprom)
+        fail("the chip has no EEPROM");
+    poke(address, value);
+}
+
+void Machine::set_breakpoints(std::vector<uint32_t> addresses) {
+    std::sort(addresses.begin(), addresses.end());
+    addresses.erase(std::unique(addresses.begin(), addresses.end()), addresses.end());
+    if (addresses == *break_at)
+        return;
+    const auto before = std::exchange(break_at, std::make_shared<std::vector<uint32_t>>(addresses));
+    try {
+        mark_breakpoints();
+    } catch (const Fault &) {
+        break_at = before;
+        throw;
+    }
+}
+
+bool Machine::hits_breakpoint() {
+    if (resumes_from_breakpoint())
+        return false;
+    broke_at = pc;
+    broke_in = cycles;
+    stop = Stop::breakpoint;
+    return true;
+}
+
+void Machine::tolerate() {
+    if (!tolerated)
+        tolerated = std::make_shared<Unmodelled>();
+}
+
+std::vector<Unmodelled::Access> Machine::unmodelled() const {
+    return tolerated ? tolerated->list() : std::vector<Unmodelled::Access>{};
+}
+
+bool Machine::tolerates(uint32_t address, bool write) {
+    if (tolerated)
+        tolerated->note(address, write, pc, cycles);
+    return bool(tolerated);
+}
+
+uint8_t Machine::guess(uint32_t address, uint8_t held) {
+    constexpr uint32_t polls_of_a_wait = 16;
+    const bool again = address == guessed_at && pc == guessed_pc && cycles - guessed_in <= Uart::tight_loop;
+    guesses = again ? guesses + 1 : 1;
+    guessed_at = address;
+    guessed_pc = pc;
+    guessed_in = cycles;
+    return guesses % polls_of_a_wait ? held : uint8_t(~held);
 }
 
 Stop Machine::run_to(uint32_t address, int64_t budget) {
@@ -29,6 +106,7 @@ void Machine::enter(uint32_t function) {
     pc = function;
     calling = triggered = true;
     rose_at = cycles;
+    broke_in = never;
 }
 
 void Machine::return_to_host() {
@@ -39,7 +117,7 @@ void Machine::return_to_host() {
 }
 
 void Machine::drive_trigger(bool level) {
-    if (level != pin && !calling)
+    if (level != pin && !calling && follows_pin)
         stop = level ? Stop::rise : Stop::fall;
     pin = level;
 }

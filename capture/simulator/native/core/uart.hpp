@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <string>
 
 #include "core/fault.hpp"
@@ -12,7 +11,9 @@ namespace leaklab {
 class Uart {
 public:
     void send_to_chip(const std::string &bytes) {
-        incoming.insert(incoming.end(), bytes.begin(), bytes.end());
+        incoming.erase(0, taken);
+        incoming += bytes;
+        taken = 0;
         polls = 0;
     }
 
@@ -22,12 +23,11 @@ public:
         return bytes;
     }
 
-    bool has_byte() const { return !incoming.empty(); }
+    bool has_byte() const { return taken < incoming.size(); }
 
     uint8_t receive() {
         if (has_byte()) {
-            last = incoming.front();
-            incoming.pop_front();
+            last = uint8_t(incoming[taken++]);
             polls = 0;
         }
         return last;
@@ -50,12 +50,13 @@ public:
         return polls >= 4;
     }
 
+    static constexpr uint64_t tight_loop = 128; // cycles
+
 private:
-    static constexpr uint64_t tight_loop = 128;
     static constexpr size_t most_unread = 1 << 24;
 
-    std::deque<uint8_t> incoming;
-    std::string outgoing;
+    std::string incoming, outgoing;
+    size_t taken = 0;
     uint8_t last = 0;
     uint32_t poll_pc = 0;
     uint64_t poll_cycle = 0, polls = 0;

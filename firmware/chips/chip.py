@@ -1,0 +1,111 @@
+"""What describes a chip."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+from ..errors import SpecError
+
+Architecture = str  # "avr" or "msp430"
+
+
+class Peripheral(NamedTuple):
+    """A unit for the simulator: `kind` names its behaviour, and `values` its registers, bits and vectors."""
+
+    kind: str
+    name: str
+    values: tuple[tuple[str, int], ...]
+
+    @classmethod
+    def of(cls, kind: str, name: str, /, **values: int) -> Self:
+        return cls(kind, name, tuple(values.items()))
+
+
+class Port(NamedTuple):
+    prefix: str  # of its pins' names: "PB" for PB5, "P1." for P1.0
+    out: int  # the addresses of its registers
+    direction: int
+    pins: int = 8
+
+
+class Pin(NamedTuple):
+    name: str
+    out: int
+    direction: int
+    mask: int
+
+
+@dataclass(frozen=True)
+class Family:
+    """The peripherals that some chips share."""
+
+    ports: tuple[Port, ...]
+    trigger: str  # the pin that ChipWhisperer's firmware and ours use
+    peripherals: tuple[Peripheral, ...] = ()
+    ram_limit: int = 0x10000  # the address up to which RAM can be enlarged
+    has_hal: bool = True  # whether leaklab's own schemes can be built for it
+
+
+FAMILIES: dict[str, Family] = {}  # by `Chip.hal`; each architecture's module adds its own
+
+
+@dataclass(frozen=True)
+class Chip:
+    target: str
+    part: str  # the maker's part name, as the compiler's -mmcu takes it
+    architecture: Architecture
+    core: str  # "avre", "avre+" or "avrxm"; "cpu", "cpux" or "cpuxv2"
+    hal: str  # its family, and the family's folder in src/hal
+    ram: range
+    flash: range  # byte addresses
+    hardware_multiplier: str  # "mul", "mpy" or "mpy32"
+    fram: bool = False  # program memory can be written like RAM
+    clock_hz: tuple[float, float] = (0, 8e6)  # the least and the most that the part takes, by its datasheet
+    hal_clock_hz: tuple[float, float] = (0, 8e6)  # the same, as our HAL sets it up
+    eeprom: range = range(0)
+    trigger: str | None = None  # None is the family's pin
+    added_ram: int = 0  # the bytes at the end of `ram` that the real part does not have
+
+    @property
+    def family(self) -> Family:
+        if self.hal not in FAMILIES:
+            raise SpecError(f"unknown peripherals {self.hal!r}; choose one of {', '.join(FAMILIES)}")
+        return FAMILIES[self.hal]
+
+    @property
+    def pc_bytes(self) -> int:
+        """The size of a return address on the stack."""
+        return 3 if self.core == "avrxm" or self.flash.stop > 0x20000 else 2
+
+    @property
+    def has_hal(self) -> bool:
+        return self.family.has_hal
+
+    def require_hal(self) -> None:
+        if not self.has_hal:
+            raise SpecError(
+                f"leaklab's own schemes are not built for the {self.part}; choose another target, "
+                "or give an image of your own with --firmware"
+            )
+
+    @property
+    def trigger_pin(self) -> Pin:
+        name, ports = self.trigger or self.family.trigger, self.family.ports
+        for port in ports:
+            if re.fullmatch(f"{re.escape(port.prefix)}[0-{port.pins - 1}]", name):
+                return Pin(name, port.out, port.direction, 1 << int(name[-1]))
+        known = ", ".join(f"{port.prefix}0 to {port.prefix}{port.pins - 1}" for port in ports)
+        raise SpecError(f"the {self.part} has no pin {name!r}; choose one of {known}")
+
+    def with_trigger(self, pin: str) -> Self:
+        """The same chip with its trigger on another pin, such as "PB5" or "P1.0"."""
+        name = replace(self, trigger=pin.strip().upper() or repr(pin)).trigger_pin.name
+        return replace(self, trigger=None if name == self.family.trigger else name)
+
+    def with_ram(self, size: int) -> Self:
+        """The same chip with `size` bytes of RAM, which only the simulator can give it."""
+        least = len(self.ram) - self.added_ram
+        most = max(self.family.ram_limit - self.ram.start, least)
+        if not least <= size <= most:
+            raise SpecError(f"the {self.part} can be given {least} to {most} bytes of RAM, not {size}")
+        return replace(self, ram=range(self.ram.start, self.ram.start + size), added_ram=size - least)
