@@ -45,10 +45,8 @@ template <bool xmega, bool traced> struct Cpu {
 
     // One clock cycle.
     LEAKLAB_INLINE void tick(Activity activity, uint32_t toggles = 0) {
-        if constexpr (traced) {
-            events->core[t] = Events::tag(activity) | toggles;
-            events->place[t] = Events::place_of(op);
-        }
+        if constexpr (traced)
+            events->note(t, op, activity, toggles);
         ++t;
     }
 
@@ -60,7 +58,9 @@ template <bool xmega, bool traced> struct Cpu {
     // A cycle that moves a byte over the bus.
     LEAKLAB_INLINE void transfer(Activity activity, uint32_t address, uint32_t value, uint32_t toggles = 0) {
         m.bus.drive<traced>(events, t, address, value);
-        tick(activity, toggles | Events::on_bus);
+        if constexpr (traced)
+            events->note_transfer(t, op, activity, toggles);
+        ++t;
     }
 
     // Registers. The setters return the bits that changed.
