@@ -4,8 +4,6 @@
 // arguments that are constants fold away. Cycles within an instruction count from its first, which is `t`.
 #pragma once
 
-#include <cstring>
-
 #include "msp430/alu.hpp"
 #include "msp430/msp430.hpp"
 
@@ -43,25 +41,19 @@ template <bool traced> struct Cpu {
     // Gives `count` cycles a plain event, for the steps below to overwrite. Spilling past the instruction's
     // end does no harm, and a fixed count is quickest.
     LEAKLAB_INLINE void begin(Activity activity, int count = 8) {
-        if constexpr (traced) {
-            using Four [[gnu::vector_size(16)]] = uint32_t;
-            const Four tags = Four{} + Events::tag(activity), places = Four{} + Events::place_of(op);
-            for (int n = 0; n < count; n += 4) {
-                std::memcpy(events->core + t + n, &tags, sizeof tags);
-                std::memcpy(events->place + t + n, &places, sizeof places);
-            }
-        }
+        if constexpr (traced)
+            events->fill(t, count, op, activity);
     }
 
     LEAKLAB_INLINE void transfer(int cycle, Activity activity, uint32_t address, uint32_t value) {
         m.bus.drive<traced>(events, t + cycle, address, value);
         if constexpr (traced)
-            events->core[t + cycle] = Events::tag(activity) | Events::on_bus;
+            events->note_transfer(t + cycle, op, activity);
     }
 
     LEAKLAB_INLINE void set(int cycle, size_t n, uint32_t value) {
         if constexpr (traced)
-            events->core[t + cycle] |= m.r[n] ^ value;
+            events->toggle(t + cycle, m.r[n] ^ value);
         m.r[n] = value;
     }
 
