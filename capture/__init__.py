@@ -10,6 +10,7 @@ from .recording.runs import run_trial, trace_of
 from .schemes.keys import generate_key, read_key, write_key
 from .schemes.operation import Operation
 from .simulator import LeakageModel, SimulatorBench
+from .subject.base import Subject
 from .subject.phases import PHASES, Span
 from .subject.plans import PLANS, find_plan
 
@@ -26,6 +27,7 @@ __all__ = [
     "Operation",
     "SimulatorBench",
     "Span",
+    "Subject",
     "capture",
     "find_plan",
     "generate_key",

@@ -1,5 +1,6 @@
 """What to capture: a subject, a plan, and the part of each run to record."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,11 +18,16 @@ TRACES_LIMIT = 10_000_000
 LONGEST_TRACE = 1 << 27
 
 
+def secret_column(name: str) -> str:
+    """A field's name may be any text, and that of metadata is an identifier."""
+    return "secret_" + re.sub(r"[^A-Za-z0-9_]", lambda match: f"_{ord(match[0]):x}_", name)
+
+
 @dataclass(frozen=True)
 class Campaign:
     """Trace i depends on these settings and i alone, and not on `traces`."""
 
-    subject: Subject
+    subject: Subject[Any]
     traces: int = 1
     plan: Plan = PLANS["repeat"]
     span: Span = field(default_factory=Span)
@@ -50,6 +56,18 @@ class Campaign:
 
     def trial(self, index: int) -> Trial:
         return self.subject.trial(self.plan, self.span, self.seed, index)
+
+    @property
+    def stores_secrets(self) -> bool:
+        """Whether each trace is stored with its own secrets. A fixed one is among the attributes."""
+        return self.store_key and self.plan.varies_secret
+
+    def secrets(self, index: int) -> dict[str, bytes]:
+        """The metadata that `store_key` adds to a trace."""
+        if not self.stores_secrets:
+            return {}
+        values, _ = self.subject.values(self.plan, self.seed, index)
+        return {secret_column(name): value for name, value in self.subject.secrets(values).items()}
 
     def acquisition(self, index: int) -> Acquisition:
         noise = stream(self.seed, "noise", index).getrandbits(64)

@@ -1,5 +1,6 @@
 """Our own firmware, with a key, as the subject of a capture."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
@@ -12,8 +13,9 @@ from ..bench import Bench
 from ..errors import WrongResultError
 from ..protocol.device import Device, Field
 from ..protocol.simpleserial import RefusedError
+from ..subject.base import Subject
 from ..subject.phases import WHOLE, Span
-from ..subject.plans import Plan
+from ..subject.plans import PLANS, Plan, Variation
 from ..subject.randomness import stream
 from . import HOST_SCHEMES, Case, HostScheme, Key
 from .keys import hex_fields
@@ -48,6 +50,10 @@ class OperationTrial:
     @property
     def input(self) -> bytes:
         return self.case.input.to_bytes(self.output_bytes)
+
+    @property
+    def randomised(self) -> bool:
+        return bool(self.fields.get(Field.BLINDING) or self.fields.get(Field.SEED))
 
     def prepare(self, bench: Bench) -> None:
         if self.firmware.key_in_flash:
@@ -86,9 +92,19 @@ class OperationTrial:
         return output.to_bytes(self.output_bytes)
 
 
+class _ShortNumbers(Random):
+    """Its long numbers start with zero words, which code is tempted to skip."""
+
+    def getrandbits(self, k: int, /) -> int:
+        return super().getrandbits(k - 20 if k >= 48 else k)
+
+
 @dataclass(frozen=True)
-class Operation:
+class Operation(Subject[Case[Any]]):
     """A built image, a key that fits it, and the fixed input and nonce, unless the seed is to make them."""
+
+    draw_order = ("key", "input", "special", "base", "exponent")
+    has_phases = True
 
     firmware: Firmware
     key: Any
@@ -100,6 +116,9 @@ class Operation:
             raise InputError(f"a {self.key.bits}-bit {self.key.scheme} key does not suit {self.spec}")
         self.scheme.check_key(self.key, self.spec)
         self.scheme.check_case(self.fixed_case(0), self.spec)
+
+    def __str__(self) -> str:
+        return str(self.spec)
 
     @property
     def spec(self) -> Spec:
@@ -122,15 +141,58 @@ class Operation:
             **({"private_key": hex_fields(self.key, secret=True)} if secrets else {}),
         }
 
-    def fixed_case(self, seed: int) -> Case[Any]:
+    @property
+    def secret_plan(self) -> Plan:
+        if self.spec.op == "public" and self.scheme.takes_input(self.spec):
+            return PLANS["input"]  # the secret is the message
+        return PLANS["key" if self.spec.crt else "exponent"]  # with CRT it sees the primes, never the modulus
+
+    def check_plan(self, plan: Plan) -> None:
+        if "input" in plan.difference and not self.scheme.takes_input(self.spec):
+            raise InputError(
+                f"--op public always takes the generator, so the {plan.name} plan has nothing to vary"
+            )
+
+    def fixed_values(self, seed: int) -> Case[Any]:
         case = self.scheme.random_case(self.key, self.spec, stream(seed, "fixed"))
         given = {"input": self.input and self.scheme.read_input(self.input), "nonce": self.nonce}
         return case._replace(**{name: value for name, value in given.items() if value is not None})
 
-    def trial(self, plan: Plan, span: Span, seed: int, index: int) -> OperationTrial:
-        self.scheme.check_plan(plan.name, self.spec)
-        rng = stream(seed, "trial", index)
-        return self.trial_of(self._case(plan, seed, plan.label(seed, index), rng), rng, span)
+    def fixed_case(self, seed: int) -> Case[Any]:
+        return self.fixed(seed)
+
+    def vary(self, values: Case[Any], variation: Variation, rng: Random) -> Case[Any]:
+        scheme, key, spec = self.scheme, values.key, self.spec
+        match variation:
+            case "key":
+                return values._replace(key=scheme.another_key(key, rng))
+            case "input":
+                return scheme.random_case(key, spec, rng)
+            case "special":
+                return scheme.special_case(key, spec, rng)
+            case "base":
+                return scheme.with_fixed_exponent(scheme.random_case(key, spec, rng), values, spec)
+            case "exponent":
+                return scheme.with_random_exponent(values, spec, rng)
+        return values  # blinding is drawn by `trial_of`
+
+    def edge_secrets(self, values: Case[Any], rng: Random) -> list[Case[Any]]:
+        if (plan := self.secret_plan).name == "key":
+            return []  # primes have their top bits set
+        return [self.varied(values, plan.difference, _ShortNumbers(rng.random()))]
+
+    def on_one_input(self, runs: list[Case[Any]], rng: Random) -> list[Case[Any]]:
+        if self.secret_plan.name != "key":
+            return runs
+        others = (self.vary(run, "input", rng).input for run in runs[1:])
+        smallest = min(runs[0].input, *others)  # and so below every modulus
+        return [run._replace(input=smallest) for run in runs]
+
+    def secrets(self, values: Case[Any]) -> Mapping[str, bytes]:
+        """With the public part of the key, which changes with it, and what the core's loops walk through."""
+        exponents = self.scheme.exponents(values, self.spec)
+        numbers = values.key.fields(secret=True) | {f"exponent{n}": each for n, each in enumerate(exponents)}
+        return {name: number.to_bytes(self.scheme.value_bytes(self.key)) for name, number in numbers.items()}
 
     def trial_of(self, case: Case[Any], rng: Random, span: Span = WHOLE) -> OperationTrial:
         """Each gets a fresh blinding pair and generator seed: with stale ones a fixed class repeats."""
@@ -142,19 +204,3 @@ class Operation:
             Field.SEED: rng.randbytes(_GENERATOR_STATE_BYTES) if self.spec.program.draws_random else b"",
         }
         return OperationTrial(firmware, case, span, fields)
-
-    def _case(self, plan: Plan, seed: int, label: int, rng: Random) -> Case[Any]:
-        scheme, key, spec = self.scheme, self.key, self.spec
-        match plan.name, label:
-            case "repeat" | "input", 0:
-                return self.fixed_case(seed)
-            case "special", 0:
-                return scheme.special_case(key, spec, rng)
-            case "exponent", 0:
-                case = scheme.random_case(key, spec, rng)
-                return scheme.with_fixed_exponent(case, self.fixed_case(seed), spec)
-            case "exponent", 1:
-                return scheme.with_random_exponent(scheme.random_case(key, spec, rng), spec, rng)
-            case "key", 1:
-                return scheme.random_case(scheme.another_key(key, rng), spec, rng)
-        return scheme.random_case(key, spec, rng)

@@ -65,11 +65,8 @@ class P256(HostScheme[P256Key]):
         if decode(case.input) != G and spec.op == "public":
             raise InputError("--op public multiplies the generator; leave out --input, or use --op private")
 
-    def check_plan(self, plan: str, spec: Spec) -> None:
-        if spec.op == "public" and plan in ("input", "special"):
-            raise InputError(
-                f"--op public always takes the generator, so the {plan} plan has nothing to vary"
-            )
+    def takes_input(self, spec: Spec) -> bool:
+        return spec.op != "public"
 
     def refusal(self, case: Case[P256Key]) -> Refusal | None:
         flaw = decode(case.input).flaw

@@ -121,9 +121,8 @@ class HostScheme(ABC, Generic[K]):
         """An input as the user gave it, in the form that a case holds."""
         return value
 
-    def check_plan(self, plan: str, spec: Spec) -> None:
-        """Refuse a test plan whose two classes would not differ."""
-        return
+    def takes_input(self, spec: Spec) -> bool:
+        return True
 
     def refusal(self, case: Case[K]) -> Refusal | None:
         """For a bad input that it is the firmware's own job to refuse."""

@@ -1,12 +1,19 @@
-"""What the capture loop needs of the code under test, whoever wrote it."""
+"""The code under test, whoever wrote it: its fields, how they are varied, and how they reach it."""
 
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from random import Random
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from leaklab.firmware import Image
 
 from ..bench import Bench
-from .phases import Span
-from .plans import Plan
+from .phases import WHOLE, Span
+from .plans import Plan, Variation
+from .randomness import stream
+
+V = TypeVar("V")  # a value for each of a subject's fields
 
 
 class Trial(Protocol):
@@ -18,6 +25,10 @@ class Trial(Protocol):
     @property
     def output_bytes(self) -> int: ...
 
+    @property
+    def randomised(self) -> bool:
+        """Whether the target masks or blinds it."""
+
     def prepare(self, bench: Bench) -> None:
         """Load all that the run needs, so that it does not depend on the runs before."""
 
@@ -28,12 +39,75 @@ class Trial(Protocol):
         """Wait for the end and return the output. One that is known to be wrong raises."""
 
 
-class Subject(Protocol):
+class Subject(ABC, Generic[V]):
+    """A subject says how to vary each role of its fields. Plans and audits are written over those."""
+
+    # Stored files are replayed from their seeds, so the order in which a subject draws can never change.
+    draw_order: ClassVar[tuple[Variation, ...]]
+    has_phases: ClassVar[bool] = False  # its firmware can move its own trigger
+
     @property
+    @abstractmethod
     def image(self) -> Image: ...
 
+    @property
+    @abstractmethod
+    def secret_plan(self) -> Plan:
+        """The plan that varies its secrets, and no public value that its firmware sees."""
+
+    @abstractmethod
     def describe(self, secrets: bool = False) -> dict[str, Any]:
         """JSON values to store with the traces."""
 
+    @abstractmethod
+    def check_plan(self, plan: Plan) -> None:
+        """Refuse a plan whose two classes would not differ."""
+
+    @abstractmethod
+    def fixed_values(self, seed: int) -> V:
+        """Those that were given, and the others from the seed."""
+
+    @abstractmethod
+    def vary(self, values: V, variation: Variation, rng: Random) -> V: ...
+
+    @abstractmethod
+    def edge_secrets(self, values: V, rng: Random) -> list[V]:
+        """The values with secrets that chance would not bring."""
+
+    @abstractmethod
+    def secrets(self, values: V) -> Mapping[str, bytes]:
+        """By name, each always of one length."""
+
+    @abstractmethod
+    def trial_of(self, values: V, rng: Random, span: Span = WHOLE) -> Trial:
+        """`rng` gives any blinding that is not among the values."""
+
+    def on_one_input(self, runs: list[V], rng: Random) -> list[V]:
+        """Runs with different secrets, on a public input that suits them all."""
+        return runs
+
+    def fixed(self, seed: int) -> V:
+        if seed not in self._fixed:
+            self._fixed[seed] = self.fixed_values(seed)
+        return self._fixed[seed]
+
+    def varied(self, values: V, variations: Collection[Variation], rng: Random) -> V:
+        for variation in self.draw_order:
+            if variation in variations:
+                values = self.vary(values, variation, rng)
+        return values
+
+    def values(self, plan: Plan, seed: int, index: int, label: int | None = None) -> tuple[V, Random]:
+        """Of run `index`, in its own class or in that of `label`; and its generator, to go on with."""
+        self.check_plan(plan)
+        rng = stream(seed, "trial", index)
+        fresh = plan.fresh(plan.label(seed, index) if label is None else label)
+        return self.varied(self.fixed(seed), fresh, rng), rng
+
     def trial(self, plan: Plan, span: Span, seed: int, index: int) -> Trial:
         """Run number `index` of a plan. It depends on the arguments alone."""
+        return self.trial_of(*self.values(plan, seed, index), span)
+
+    @cached_property
+    def _fixed(self) -> dict[int, V]:
+        return {}

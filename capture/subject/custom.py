@@ -1,6 +1,5 @@
-"""A user's image with its config, and the values that each test plan gives its fields."""
+"""A user's image with its config, as a subject."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from random import Random
@@ -9,120 +8,140 @@ from typing import Any
 from leaklab.firmware import Image
 from leaklab.traces import InputError
 
-from .base import Trial
-from .call import CallTrial, check_symbols, halting_at
-from .config import FirmwareConfig, Role
-from .phases import Span
-from .plans import Plan
+from .base import Subject, Trial
+from .config import FirmwareConfig
+from .fields import Role, Values, masked
+from .harness import Harness
+from .phases import WHOLE, Span
+from .plans import PLANS, Plan, Variation
 from .randomness import stream
-from .serial import SerialTrial
 
-Values = Mapping[str, bytes]  # by field, before masking
+Draw = tuple[str, range | list[bytes]]  # a field, and the numbers or the values that it is drawn from
 
-# The role of the fields in which a plan's classes differ.
-VARIED: dict[str, Role] = {"input": "random", "special": "random", "exponent": "secret", "key": "secret"}
+_ROLES: dict[Variation, Role] = {
+    "mask": "mask",
+    "input": "random",
+    "special": "random",
+    "base": "random",
+    "exponent": "secret",
+    "key": "secret",
+}
 
 
 @dataclass(frozen=True)
-class CustomFirmware:
+class CustomFirmware(Subject[Values]):
+    draw_order = tuple(_ROLES)
+
     config: FirmwareConfig
     original: Image
     origin: str = ""  # where the config was read from
     masks: bool = True  # False holds every mask at its lowest value: a control that must leak
 
     def __post_init__(self) -> None:
-        if self.config.call:
-            check_symbols(self.config, self.config.call, self.original)
+        _ = self.harness  # which checks the config against the image
         if not self.masks and not self.config.named("mask"):
             raise InputError(f"{self} has no field whose role is mask, so its masks cannot be turned off")
 
     def __str__(self) -> str:
-        call = self.config.call
-        name = f"{call.function} in {self.config.elf}" if call else self.config.elf
+        name = " in ".join(filter(None, (self.config.function, self.config.file)))
         return f"{name}{'' if self.masks else ' without masks'} on {self.original.chip.target}"
 
     @cached_property
+    def harness(self) -> Harness:
+        return Harness(self.config, self.original)
+
+    @property
     def image(self) -> Image:
-        call = self.config.call
-        return halting_at(self.original, call.stop_at) if call and call.stop_at else self.original
+        return self.harness.image
 
     def describe(self, secrets: bool = False) -> dict[str, Any]:
-        config = self.config
-        hidden = {} if secrets else {"fields": {name: {"value"} for name in config.named("secret")}}
         return {
             "target": self.original.chip.target,
-            "label": config.call.function if config.call else config.elf,
+            "label": self.config.function or self.config.file,
             "firmware_hash": self.original.digest,
             "firmware_config": self.origin,
-            "interface": config.model_dump(by_alias=True, exclude_defaults=True, exclude=hidden),
+            "interface": self.config.interface(secrets),
             "masks": self.masks,
         }
 
-    def trial(self, plan: Plan, span: Span, seed: int, index: int) -> Trial:
-        self.check_span(span)
-        varied = VARIED.get(plan.name)
-        if plan.has_classes and not (varied and self.config.named(varied)):
-            raise InputError(
-                f"the plan {plan.name} varies the fields whose role is {varied}, and {self} has none"
-            )
-        rng, label = stream(seed, "trial", index), plan.label(seed, index)
-        values = self.fixed_values(seed) | self.draw(rng, "mask")
-        if varied == "secret" or label:
-            values |= self.draw(rng, "random")
-        if varied == "secret" and label:
-            values |= self.draw(rng, "secret")
-        if plan.name == "special" and not label:
-            values |= {name: rng.choice(self.edges(name)) for name in self.config.named("random")}
-        return self.trial_of(values)
+    @property
+    def secret_plan(self) -> Plan:
+        if not self.config.named("secret"):
+            raise InputError(f"{self} has no field whose role is secret, so there is nothing to audit")
+        return PLANS["key"]
 
-    def check_span(self, span: Span) -> None:
+    def check_plan(self, plan: Plan) -> None:
+        for role in map(_ROLES.__getitem__, plan.difference):
+            if not self.config.named(role):
+                raise InputError(
+                    f"the plan {plan.name} varies the fields whose role is {role}, and {self} has none"
+                )
+
+    def fixed_values(self, seed: int) -> Values:
+        """Output buffers start as zeros, and masks that are turned off stay at their lowest value."""
+        values = {}
+        for name, field in self.config.fields.items():
+            if field.role == "output":
+                values[name] = field.given or bytes(field.size)
+            elif field.role == "mask" and not self.masks:
+                values[name] = self._edges(name)[0]
+            else:
+                values[name] = field.given or self._pick(name, field.numbers, stream(seed, "fixed", name))
+        return values
+
+    def draws(self, plan: Plan, label: int) -> list[Draw]:
+        """What `values` takes from a run's generator, in order, for those that draw many runs at once."""
+        return [draw for each in self.draw_order if each in plan.fresh(label) for draw in self._draws[each]]
+
+    def vary(self, values: Values, variation: Variation, rng: Random) -> Values:
+        return {**values, **{name: self._pick(name, among, rng) for name, among in self._draws[variation]}}
+
+    def edge_secrets(self, values: Values, rng: Random) -> list[Values]:
+        """Extremes, and a secret equal to a public field, like a right guess."""
+        config = self.config
+        found: list[Values] = []
+        for name in config.named("secret") if config.edge_cases else ():
+            field = config.fields[name]
+            public = (values[other] for other in config.named("random", "fixed"))
+            copies = (each.ljust(field.size, b"\0")[: field.size] for each in public)
+            for value in (*self._edges(name), *copies):
+                if int.from_bytes(value, field.order) in field.numbers:
+                    found.append({**values, name: value})
+        return found
+
+    def secrets(self, values: Values) -> Values:
+        return {name: values[name] for name in self.config.named("secret")}
+
+    def trial_of(self, values: Values, rng: Random | None = None, span: Span = WHOLE) -> Trial:
         if span.iterations or span.phase not in ("core", "all"):
             raise InputError(
                 "phases and iterations belong to leaklab's own firmware; yours is recorded for as long as "
                 "its trigger is high or its function runs, so choose a part with a window"
             )
+        config = self.config
+        public = b"".join(values[name] for name in config.named("random"))
+        randomised = self.masks and bool(config.named("mask"))
+        return self.harness.trial(masked(config.fields, values), public, randomised)
 
-    def fixed_values(self, seed: int) -> dict[str, bytes]:
-        """Each field's given value, or else one from the seed. Output buffers start as zeros."""
-        return {
-            name: field.given
-            or (bytes(field.size) if field.role == "output" else self._any(name, stream(seed, "fixed", name)))
-            for name, field in self.config.fields.items()
+    @cached_property
+    def _draws(self) -> dict[Variation, list[Draw]]:
+        fields, named = self.config.fields, self.config.named
+        draws: dict[Variation, list[Draw]] = {
+            variation: [(name, fields[name].numbers) for name in named(role)]
+            for variation, role in _ROLES.items()
         }
+        draws["special"] = [(name, self._edges(name)) for name in named("random")]
+        return draws if self.masks else draws | {"mask": []}
 
-    def draw(self, rng: Random, role: Role) -> dict[str, bytes]:
-        """Fresh values for all the fields of a role."""
-        if role == "mask" and not self.masks:
-            return {name: self.edges(name)[0] for name in self.config.named(role)}
-        return {name: self._any(name, rng) for name in self.config.named(role)}
-
-    def edges(self, name: str) -> list[bytes]:
+    def _edges(self, name: str) -> list[bytes]:
         """The three lowest values of a field, and the highest."""
         field = self.config.fields[name]
         return [
             number.to_bytes(field.size, field.order) for number in (*field.numbers[:3], field.numbers[-1])
         ]
 
-    def trial_of(self, values: Values) -> Trial:
-        config = self.config
-        public = b"".join(values[name] for name in config.named("random"))
-        sent = {
-            name: _xor(values[name], values[field.masked_by]) if field.masked_by else values[name]
-            for name, field in config.fields.items()
-        }
-        if config.call:
-            return CallTrial(config, config.call, sent, public)
-        assert config.simpleserial
-        payloads = [
-            b"".join(sent[name][part] for name, part in map(config.part, command.send))
-            for command in config.simpleserial.commands
-        ]
-        return SerialTrial(config.simpleserial, payloads, public, self.masks and bool(config.named("mask")))
-
-    def _any(self, name: str, rng: Random) -> bytes:
+    def _pick(self, name: str, among: range | list[bytes], rng: Random) -> bytes:
+        if isinstance(among, list):
+            return rng.choice(among)
         field = self.config.fields[name]
-        return rng.randrange(field.numbers.start, field.numbers.stop).to_bytes(field.size, field.order)
-
-
-def _xor(a: bytes, b: bytes) -> bytes:
-    return (int.from_bytes(a) ^ int.from_bytes(b)).to_bytes(len(a))
+        return rng.randrange(among.start, among.stop).to_bytes(field.size, field.order)

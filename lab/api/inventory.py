@@ -1,8 +1,7 @@
 """All that can be named on the command line or in a config."""
 
 from leaklab.capture import PLANS
-from leaklab.firmware import CHIPS, SCHEMES
-from leaklab.firmware.kernels import multipliers
+from leaklab.firmware import ARCHITECTURES, CHIPS, SCHEMES
 from leaklab.settings.toml import read_toml, shipped
 
 Entry = dict[str, str | int]
@@ -36,7 +35,7 @@ def catalogue() -> dict[str, list[Entry]]:
         "multipliers": [
             {"name": multiplier.name, "architecture": architecture, "summary": multiplier.summary}
             for architecture in architectures
-            for multiplier in multipliers(architecture).values()
+            for multiplier in ARCHITECTURES[architecture].multipliers.values()
         ],
         "plans": [{"name": plan.name, "summary": plan.summary} for plan in PLANS.values()],
         **{kind: _configs(kind) for kind in ("benches", "experiments", "gates")},

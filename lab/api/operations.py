@@ -111,7 +111,7 @@ def execute(operation: Operation, bench: Bench | str | Path = "simulator", seed:
 
 @guarding_inputs()
 def record(
-    subject: Subject,
+    subject: Subject[Any],
     out: Path | str,
     *,
     traces: int = 1,

@@ -7,6 +7,7 @@ from leaklab.capture import Device, Operation, SimulatorBench, run_trial
 from leaklab.capture.protocol.device import Field
 from leaklab.capture.protocol.simpleserial import RefusedError
 from leaklab.capture.subject.randomness import stream
+from leaklab.capture.symbols import find_variable
 from leaklab.traces import InputError
 
 
@@ -33,15 +34,13 @@ def inject_fault(operation: Operation, seed: int = 0, variable: str = "value") -
     spec, image = operation.spec, operation.image
     if spec.scheme != "rsa" or not spec.crt:
         raise InputError("this fault attack needs RSA with CRT")
-    if variable not in image.symbols or image.symbols[variable].is_code:
-        raise InputError(f"the image has no variable {variable!r}")
+    struck = find_variable(image, variable)
     rng, case = stream(seed, "fault"), operation.fixed_case(seed)
     trial = operation.trial_of(case, rng)
     bench = SimulatorBench()
     bench.program(image)
     cycle = rng.randrange(run_trial(bench, trial).cycles or 1)
-    address, size, _ = image.symbols[variable]
-    bit = rng.randrange(8 * size)
+    address, bit = struck.address, rng.randrange(8 * struck.size)
 
     trial.prepare(bench)
     trial.start(bench)

@@ -5,7 +5,7 @@ from dataclasses import fields
 
 import numpy as np
 
-from leaklab.analysis.attacks.exponentiation.facts import PublicFacts
+from leaklab.analysis import PublicFacts
 from leaklab.firmware import Spec, build
 from leaklab.traces import InputError, TraceSet
 

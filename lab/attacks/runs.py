@@ -10,8 +10,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from leaklab.analysis import PublicFacts
 from leaklab.analysis.attacks import semd as semd_attack
-from leaklab.analysis.attacks.exponentiation.facts import PublicFacts
 from leaklab.analysis.attacks.profiled.exponent import DigitProfile, ProfiledResult
 from leaklab.analysis.attacks.subtraction import attack as subtraction_attack
 from leaklab.analysis.attacks.zemd import attack as zemd_attack

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
-from leaklab.analysis.attacks.exponentiation.facts import PublicFacts
+from leaklab.analysis import PublicFacts
 from leaklab.api.benches import open_bench
 from leaklab.capture import Acquisition, Bench, Operation, Span, trace_of
 from leaklab.capture.recording.parallel import ordered_map

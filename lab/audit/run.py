@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from functools import partial
+from typing import Any
 
-from leaklab.capture import Acquisition, SimulatorBench, Span, run_trial
+from leaklab.capture import Acquisition, SimulatorBench, Span, Subject, run_trial
 from leaklab.capture.recording.annotations import path_of
 from leaklab.traces import InputError, Progress, Window
 
@@ -12,7 +13,7 @@ from .calls import CallTree
 from .lockstep import Kind, Lockstep, Site
 from .places import Place, Places
 from .result import AuditResult, Finding
-from .variations import Testable, has_effect, secret_plan, secret_runs, title
+from .variations import has_effect, secret_runs
 
 SECRETS = range(2, 65)
 INPUTS = range(1, 100_001)
@@ -22,7 +23,7 @@ _CYCLES, _FEWEST_INPUTS, _MOST_INPUTS = 30_000_000, 2, 128
 
 
 def run_audit(
-    subject: Testable,
+    subject: Subject[Any],
     *,
     secrets: int = 8,
     inputs: int | None = None,
@@ -40,7 +41,7 @@ def run_audit(
         raise InputError(
             f"an audit takes {SECRETS[0]} to {SECRETS[-1]} secrets and {INPUTS[0]} to {INPUTS[-1]:,} inputs"
         )
-    span, plan, bench = Span(phase), secret_plan(subject), SimulatorBench()
+    span, plan, bench = Span(phase), subject.secret_plan.name, SimulatorBench()
     bench.program(subject.image)
     # One run goes on to its reply, so that firmware which refuses it or gets it wrong is not called clean.
     cycles = run_trial(bench, secret_runs(subject, span, seed, 0, 2)[0]).cycles or 1
@@ -75,7 +76,7 @@ def run_audit(
         reason = "the secrets change nothing in the code that ran; check that they reach it"
     firmware_hash = subject.describe()["firmware_hash"]
     return AuditResult(
-        title(subject), firmware_hash, span.phase, secrets, inputs, findings, reason, tuple(places.notes)
+        str(subject), firmware_hash, span.phase, secrets, inputs, findings, reason, tuple(places.notes)
     )
 
 

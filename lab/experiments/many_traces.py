@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from pydantic import Field
 
 from leaklab import analysis
+from leaklab.analysis import PublicFacts
 from leaklab.analysis.attacks import semd
-from leaklab.analysis.attacks.exponentiation.facts import PublicFacts
 from leaklab.analysis.attacks.exponentiation.recovery import Recovery
 from leaklab.analysis.attacks.profiled import exponent as profiled
 from leaklab.analysis.attacks.subtraction import attack as subtraction
