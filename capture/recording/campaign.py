@@ -9,7 +9,7 @@ from leaklab.traces import InputError, Window
 from ..bench import Acquisition
 from ..subject.base import Subject, Trial
 from ..subject.phases import Span
-from ..subject.plans import PLANS, Plan
+from ..subject.plans import PLANS, Plan, find_plan
 from ..subject.randomness import stream
 
 TRACES_LIMIT = 10_000_000
@@ -44,6 +44,23 @@ class Campaign:
         if self.samples_per_cycle is not None and not 0 < self.samples_per_cycle < float("inf"):
             raise InputError(f"the samples a cycle must be above zero, not {self.samples_per_cycle}")
 
+    @classmethod
+    def parse(
+        cls,
+        subject: Subject[Any],
+        *,
+        plan: str = "repeat",
+        phase: str = "core",
+        iterations: Window | str | None = None,
+        function: str | None = None,
+        calls: Window | str | None = None,
+        window: Window | str | None = None,
+        **others: Any,
+    ) -> "Campaign":
+        """From settings as a config or the command line gives them."""
+        span = Span.parse(phase, iterations, function, calls)
+        return cls(subject, plan=find_plan(plan), span=span, window=Window.parse(window), **others)
+
     def fitted_to(self, cycles: int) -> "Campaign":
         """Settle the rate for a run of `cycles`. A window counts samples, so with one the rate stays at 1."""
         if self.samples_per_cycle is not None:
@@ -77,8 +94,7 @@ class Campaign:
         return {
             **self.subject.describe(secrets=self.store_key),
             "plan": self.plan.name,
-            "phase": self.span.phase,
-            "iterations": str(self.span.iterations or "all"),
+            **self.span.describe(),
             "window": str(self.window),
             "seed": self.seed,
             "samples_per_cycle": self.samples_per_cycle or 1.0,

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 from leaklab.firmware import Image
 
 from ..bench import Bench
+from .function_window import narrowed
 from .phases import WHOLE, Span
 from .plans import Plan, Variation
 from .randomness import stream
@@ -106,7 +107,11 @@ class Subject(ABC, Generic[V]):
 
     def trial(self, plan: Plan, span: Span, seed: int, index: int) -> Trial:
         """Run number `index` of a plan. It depends on the arguments alone."""
-        return self.trial_of(*self.values(plan, seed, index), span)
+        return self.trial_in(span, *self.values(plan, seed, index))
+
+    def trial_in(self, span: Span, values: V, rng: Random) -> Trial:
+        """`trial_of`, narrowed to the span's function if it names one."""
+        return narrowed(self.trial_of(values, rng, span), span, self.image)
 
     @cached_property
     def _fixed(self) -> dict[int, V]:

@@ -8,9 +8,7 @@ from leaklab.capture import (
     Bench,
     Campaign,
     Operation,
-    Span,
     capture,
-    find_plan,
     generate_key,
     read_key,
     run_trial,
@@ -118,6 +116,8 @@ def record(
     plan: str = "repeat",
     phase: str = "core",
     iterations: Window | str | None = None,
+    function: str | None = None,
+    calls: Window | str | None = None,
     window: Window | str | None = None,
     seed: int = 0,
     samples_per_cycle: float | None = None,
@@ -129,18 +129,24 @@ def record(
     cluster: str | Cluster | None = None,
     progress: Progress | None = None,
 ) -> TraceSet:
-    """Capture traces into the HDF5 file `out`, and open it. `cluster` is a Dask scheduler's address."""
-    span = Span(phase, Window.parse(iterations) if iterations else None)
-    campaign = Campaign(
+    """Capture traces into the HDF5 file `out`, and open it. `cluster` is a Dask scheduler's address.
+
+    With `function`, each trace runs from the first of its `calls` to the return of the last, and `window`
+    counts from there.
+    """
+    campaign = Campaign.parse(
         subject,
-        traces,
-        find_plan(plan),
-        span,
-        Window.parse(window),
-        seed,
-        samples_per_cycle,
-        store_key,
-        annotate,
+        traces=traces,
+        plan=plan,
+        phase=phase,
+        iterations=iterations,
+        function=function,
+        calls=calls,
+        window=window,
+        seed=seed,
+        samples_per_cycle=samples_per_cycle,
+        store_key=store_key,
+        annotate=annotate,
     )
     with connect(cluster) as workers:
         spread = workers.map if workers else None

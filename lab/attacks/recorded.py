@@ -26,9 +26,15 @@ def facts_of(traces: TraceSet) -> PublicFacts:
     )
     if reason := obstacle(spec):
         raise InputError(reason)
-    if [stored.get(name) for name in ("phase", "window", "iterations")] != ["core", "0:", "all"]:
+    if [stored.get(name) for name in ("phase", "window", "iterations", "function")] != [
+        "core",
+        "0:",
+        "all",
+        None,
+    ]:
         raise InputError(
-            "this attack needs the whole of phase core; capture without --phase, --window or --iterations"
+            "this attack needs the whole of phase core; capture without --phase, --window or --iterations, "
+            "and without --function"
         )
     n, e = (int(stored["public_key"][name], 16) for name in "ne")
     size = build(spec).kernels.operand_bytes

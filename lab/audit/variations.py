@@ -26,13 +26,13 @@ def secret_runs(subject: Subject[Any], span: Span, seed: int, number: int, count
     runs += rng.sample(edges, min(len(edges), count // 2))
     runs += [subject.varied(base, secret, rng) for _ in range(count - len(runs))]
     runs = subject.on_one_input(runs[:count], rng)
-    return [subject.trial_of(subject.vary(each, "mask", rng), rng, span) for each in runs]
+    return [subject.trial_in(span, subject.vary(each, "mask", rng), rng) for each in runs]
 
 
 def counterparts(subject: Subject[Any], campaign: Campaign, index: int) -> list[Trial]:
     """Run `index` as it would be in each class, with the same masks and blinding."""
     both = (subject.values(campaign.plan, campaign.seed, index, label)[0] for label in (0, 1))
-    return [subject.trial_of(each, stream(campaign.seed, "pair", index), campaign.span) for each in both]
+    return [subject.trial_in(campaign.span, each, stream(campaign.seed, "pair", index)) for each in both]
 
 
 def has_effect(subject: Subject[Any], plan: str, span: Span, cycles: Window, seed: int) -> bool:

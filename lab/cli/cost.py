@@ -72,13 +72,16 @@ def overhead(
     from leaklab.analysis.plots.canvas import check_figure_path, save_figure
     from leaklab.cost.overhead import measure
     from leaklab.cost.published import published_specs
-    from leaklab.firmware import CHIPS, SCHEMES, Spec, find_chip
+    from leaklab.firmware import SCHEMES, Spec, find_chip
+    from leaklab.firmware.chips import BUILD_TARGETS
     from leaklab.firmware.names import look_up
     from leaklab.reporting.tables import write_csv
     from leaklab.traces import InputError, check_output
 
     names = _names(target) or []
-    targets = list(CHIPS) if "all" in map(str.lower, names) else [find_chip(name).target for name in names]
+    targets = (
+        list(BUILD_TARGETS) if "all" in map(str.lower, names) else [find_chip(name).target for name in names]
+    )
     chosen = look_up("scheme", scheme or Spec.scheme, SCHEMES)
     only = scheme and chosen.name
     axes = {

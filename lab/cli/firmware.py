@@ -108,12 +108,18 @@ def capture(
     iterations: Annotated[
         str | None, Option(metavar="A:B", help="Only these passes of the exponent loop.")
     ] = None,
+    function: Annotated[
+        str | None, Option(metavar="NAME", help="Only from this function's entry to its return.")
+    ] = None,
+    calls: Annotated[
+        str | None, Option(metavar="A:B", help="With --function: only calls A up to B. Default: all.")
+    ] = None,
     window: SampleWindow = None,
     samples_per_cycle: Annotated[
         str | None,
         Option(metavar="RATE", help="Such as 4 or 1/16. Default: 1, or less for a very long trace."),
     ] = None,
-    store_key: Annotated[bool, Option("--store-key", help="Put the private key in the file.")] = False,
+    store_key: Annotated[bool, Option("--store-key", help="Put each trace's secrets in the file.")] = False,
     annotate: Annotated[
         bool, Option("--annotate", help="Store where each Montgomery operation starts.")
     ] = False,
@@ -137,6 +143,8 @@ def capture(
             plan=plan,
             phase=phase,
             iterations=iterations,
+            function=function,
+            calls=calls,
             window=window,
             seed=seed,
             samples_per_cycle=_parse_rate(samples_per_cycle),
