@@ -24,7 +24,8 @@ def open_traces(
     """
     path, selection = Path(path), Selection(channel, delimiter, skip_rows)
     note_input(path)
-    with ExitStack() as stack:
+    with ExitStack() as on_error:
+        stack = on_error.enter_context(ExitStack())  # a reader may add to it later, at its first read
         contents = read_contents(path, stack, selection)
         name = pick_channel(path, contents, selection)
         if name is None:
@@ -39,7 +40,7 @@ def open_traces(
             *traces.notes,
             *left_out("channels", [each for each in rest if each not in ("rows", "columns")]),
         )
-        return replace(traces, close=stack.pop_all().close, origin=path.absolute(), notes=notes)
+        return replace(traces, close=on_error.pop_all().close, origin=path.absolute(), notes=notes)
 
 
 def open_channel(path: Path, contents: Contents, name: str, named: bool = False) -> TraceSet:

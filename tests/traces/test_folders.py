@@ -1,6 +1,7 @@
 """A folder with one file a trace."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -122,3 +123,14 @@ def test_a_file_that_does_not_belong_is_named(tmp_path, attributes, cause):
         os.truncate(tmp_path / "t1.h5", 1000)
     with pytest.raises(InputError, match=rf"t1\.h5.*{cause}"):
         open_traces(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["folder", "set.npz"])
+def test_closing_a_set_closes_what_its_reader_opened_at_the_first_read(tmp_path, name):
+    np.savez_compressed(tmp_path / "set.npz", traces=TRACES)
+    for index, row in enumerate(TRACES):
+        save(tmp_path / "folder" / f"{index}.csv", row)
+    before = set(Path("/dev/fd").iterdir())
+    with open_traces(tmp_path / name) as traces:
+        assert np.array_equal(traces.samples, TRACES)
+    assert set(Path("/dev/fd").iterdir()) <= before
