@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 PILOT_TRACES = 48
 _LONGEST_TRACES = 9  # among them, so that every tested sample has some
 _LEVEL_COLUMNS, _FEWEST_LEVEL_COLUMNS = 31, 8
-_GAP_COLUMNS = 256
+_PROBE_COLUMNS = 256
 _SHORTEST_HALF = 1.349  # of a Gaussian, in standard deviations
 _QUARTERS = 8  # a Gaussian's shortest half is twice its shortest quarter; past this, the half has bad values
 _REACH = 6  # standard deviations, which Gaussian noise passes once in 500 million values
@@ -35,24 +35,29 @@ class Spread(NamedTuple):
     median: NDArray[Any]  # a value that the column has
     deviation: NDArray[Any]  # from the shortest range with half of the values; 0 if half are equal
     far: NDArray[Any]  # from the median to the furthest value but two, on either side
+    gap: NDArray[Any]  # the smallest between two values, in this column or others; infinite if there is none
 
     @classmethod
     def of(cls, values: NDArray[Any], lengths: NDArray[np.int64] | None = None) -> Self:
         count, width = values.shape
         ordered, counts = values.astype(np.result_type(values.dtype, np.float32)), np.full(width, count)
-        if lengths is not None and lengths.min() < width:
+        lengths = np.full(count, width) if lengths is None else lengths
+        if lengths.min() < width:
             ended = np.arange(width) >= lengths[:, None]
             ordered[ended], counts = np.inf, counts - ended.sum(axis=0)
         ordered.sort(axis=0)
-        found = cls(*np.zeros((3, width), ordered.dtype))
+        found = cls(*np.zeros((4, width), ordered.dtype))
         edges = [0, *(np.flatnonzero(np.diff(counts)) + 1).tolist(), width]
         for part in map(slice, edges, edges[1:]):
             count = counts[part.start]
             some, third = ordered[:count, part], min(2, (count - 1) // 2)
             half, quarter = ((some[n:] - some[: count - n]).min(axis=0) for n in (count // 2, count // 4))
             found.median[part] = median = some[(count - 1) // 2]
-            found.deviation[part] = np.minimum(half, _QUARTERS * np.maximum(quarter, _finest_gap(some)))
             found.far[part] = np.maximum(median - some[third], some[-1 - third] - median)
+            found.gap[part] = gap = _finest_gap(some)
+            # A quarter of the values may be one code, and so lie far closer together than the noise.
+            least = max(gap, _quiet_row(_probe(values[:, part])[lengths > part.start] - _probe(median)))
+            found.deviation[part] = np.minimum(half, _QUARTERS * np.maximum(quarter, least))
         return found._replace(deviation=found.deviation / _SHORTEST_HALF)
 
     def scaled(self, unit: float) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
@@ -65,9 +70,28 @@ class Spread(NamedTuple):
         return deviation.astype(np.float32), reach.astype(np.float32)
 
 
+def _probe(values: NDArray[Any]) -> NDArray[Any]:
+    return values[..., :: -(-values.shape[-1] // _PROBE_COLUMNS)]
+
+
 def _finest_gap(ordered: NDArray[Any]) -> float:
-    gaps = np.diff(ordered[:, :: -(-ordered.shape[1] // _GAP_COLUMNS)], axis=0)
+    gaps = np.diff(_probe(ordered), axis=0)
     return float(gaps[gaps > 0].min(initial=np.inf))
+
+
+def _quiet_row(deviations: NDArray[Any]) -> float:
+    """The distance within which a quarter of the rows have three quarters of their values."""
+    count, width = deviations.shape
+    return float(np.sort(np.sort(np.abs(deviations), axis=1)[:, 3 * width // 4])[count // 4])
+
+
+def _in_steps(differences: NDArray[Any], step: float) -> NDArray[Any]:
+    """Differences of volts, rounded to whole steps of the ADC so that equal ones are exactly equal."""
+    if not np.isfinite(step):
+        return differences
+    with np.errstate(over="ignore"):
+        rounded = np.rint(differences / step) * step
+    return np.where(np.isfinite(rounded), rounded, differences)
 
 
 class Split(NamedTuple):
@@ -93,6 +117,8 @@ class Baseline:
         rest = pilot - raw.median
         levels = _levels(rest, lengths)
         rest -= levels
+        if pilot.dtype.kind == "f":
+            rest, levels = (_in_steps(each, float(raw.gap.min())) for each in (rest, levels))
         spread = Spread.of(rest, lengths)
         sizes = spread.deviation[spread.deviation > 0]
         if len(sizes) < len(spread.deviation) / 2:  # the few values that are not the usual one tell the scale

@@ -43,6 +43,7 @@ def find_misalignment(
         if rows.sum() < _TRACES // 4:
             continue
         values = read_rows(sets, rows, window).astype(np.float64)
+        values[~np.isfinite(values)] = 0  # which only samples before `columns` can be
         values -= np.median(values, axis=1, keepdims=True)
         values = np.clip(values, *np.quantile(values[:, :: -(-values.shape[1] // 1024)], [0.005, 0.995]))
         fast = _fast(values)
@@ -55,7 +56,11 @@ def find_misalignment(
 
 
 def _windows(columns: slice) -> Iterator[slice]:
-    """Wide ones find a large shift or a faint pattern, and narrow ones a shift that keeps changing."""
+    """Wide ones find a large shift or a faint pattern, and narrow ones a shift that keeps changing.
+
+    A few samples cannot show a shift. Those before them then stand in, since a delay lasts.
+    """
+    columns = slice(max(0, min(columns.start, columns.stop - 2 * _NARROWEST)), columns.stop)
     total = columns.stop - columns.start
     width = min(total, _WIDEST)
     while width >= min(max(total, _NARROWEST // 4), _NARROWEST):
@@ -98,14 +103,23 @@ def _faint_shifts(values: Floats, slack: int) -> NDArray[np.int64]:
 
 
 def _gross_shifts(fast: Floats, slack: int) -> NDArray[np.int64]:
-    """The same for a shift that removes three quarters of their difference, such as a clock's phase."""
+    """The same for a shift that removes three quarters of their difference, such as a clock's phase.
+
+    A shift within the slack smears no leak, but makes noise of the pattern's slopes. It counts if it removes
+    eight ninths, which jitter of less than a sample does for one pair in 16 at most.
+    """
     sums, shifts = _matches(fast, np.roll(fast, 1, axis=0))
-    best, unshifted = sums.max(axis=1), sums[:, np.abs(shifts) <= slack].max(axis=1)
+    best, near = sums.max(axis=1), sums[:, np.abs(shifts) <= slack].max(axis=1)
     # A few slow swings, or one far value, would match another trace's at some shift by chance.
     lively = np.count_nonzero(np.diff(fast > 0), axis=1) >= _FEWEST_CROSSINGS
     even = (fast**4).sum(axis=1) <= 1 / _SLOW
-    beyond = lively & even & (best > 0.75) & (1 - unshifted > 4 * (1 - best) + 1e-3)
+    beyond = lively & even & (_better(best, near, 4) | _better(near, sums[:, 0], 9))
     return np.where(beyond, shifts[sums.argmax(axis=1)], 0)
+
+
+def _better(match: Floats, other: Floats, times: int) -> NDArray[np.bool_]:
+    """Of two correlations, whether the first is high and leaves a difference so many times smaller."""
+    return (match > 0.75) & (1 - other > times * (1 - match) + 1e-3)
 
 
 def _fast(values: Floats) -> Floats:

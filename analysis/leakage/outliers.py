@@ -13,7 +13,8 @@ SHORTEST_FLAT = 16  # samples; fewer can be equal by chance
 _GLANCE = 32  # samples; nearly every live trace moves within so many
 _BURST = 16  # samples
 _NEIGHBOURS = 17  # traces, whose median level follows a drift and not a jump
-_FINGERPRINT = np.random.default_rng(0).integers(1 << 63, size=128, dtype=np.uint64) * 2 + 1
+_FEWEST_UNIQUE = 64  # noisy samples, which two traces do not share by chance
+_FINGERPRINT = np.random.default_rng(0).integers(1 << 63, size=2 * _FEWEST_UNIQUE, dtype=np.uint64) * 2 + 1
 _JUMP = 3  # deviations that count as one, since a level varies more freely than a sample
 _FAR = np.log(20**2)
 _ABSURD = np.log(1e12**2)  # no noise reaches 10^12 deviations, and a scope's 9.9e37 does
@@ -64,10 +65,14 @@ class Marks:
         moving[~moving] = ((batch[~moving] != batch[~moving, :1]) & inside).any(axis=1)
         self.moving[rows] = moving
 
-        noisy = np.flatnonzero(baseline.raw.deviation)[: len(_FINGERPRINT)]
-        if len(noisy) >= len(_FINGERPRINT) // 2:
+        noisy = np.flatnonzero(baseline.raw.deviation)
+        if len(noisy) >= _FEWEST_UNIQUE:
+            noisy = noisy[
+                :: -(-len(noisy) // len(_FINGERPRINT))
+            ]  # from all along, as neighbours move together
             bits = np.ascontiguousarray(batch[:, noisy] - baseline.pattern[noisy], np.float32).view(np.uint32)
-            self.fingerprint[rows] = (bits @ _FINGERPRINT[: len(noisy)]) * (split.lengths > noisy[-1])
+            unique = split.lengths > noisy[_FEWEST_UNIQUE - 1]
+            self.fingerprint[rows] = (bits @ _FINGERPRINT[: len(noisy)]) * unique
 
     def join(self, later: "Marks") -> "Marks":
         return Marks(

@@ -23,6 +23,7 @@ from .timing import cycle_counts
 OUT_OF_STEP, MISALIGNED = "the runs are out of step", "the traces are misaligned"
 
 _MOST_UNTESTED = 0.25  # of the samples asked for
+_FEWEST_REACHING = 0.2  # of a class; with fewer, t is under half of what the number of traces promises
 _NAMED_TRACES = 10
 _CHECK_THE_BENCH = "check the probe, the gain and the trigger"
 
@@ -163,11 +164,20 @@ def _rare_duration(result: TvlaResult, evidence: Evidence) -> Iterator[str]:
 
 
 def _untested(result: TvlaResult, evidence: Evidence) -> Iterator[str]:
-    wanted = evidence.wanted
-    if wanted.stop - result.stop > _MOST_UNTESTED * (wanted.stop - wanted.start):
+    wanted, lengths = evidence.wanted, evidence.lengths
+    most = _MOST_UNTESTED * (wanted.stop - wanted.start)
+    if wanted.stop - result.stop > most:
         yield (
             f"samples {result.stop}:{wanted.stop} are not tested, as under {FEWEST_TRACES} traces of a class "
             "reach them; take more traces, or leave them out with --window"
+        )
+        return
+    classes = (lengths[(evidence.labels == label) & (lengths > wanted.start)] for label in (0, 1))
+    end = min(int(np.quantile(each, 1 - _FEWEST_REACHING)) for each in classes if len(each))
+    if wanted.stop - end > most:
+        yield (
+            f"samples {end}:{wanted.stop} are hardly tested, as under {_FEWEST_REACHING:.0%} of a class "
+            "reach them; record the short traces again, or test the two parts apart with --window"
         )
 
 
@@ -189,8 +199,8 @@ def _notes(result: TvlaResult, evidence: Evidence, leak: bool) -> Iterator[str]:
     sets, findings = evidence.sets, evidence.findings
     for each in sets:
         yield from _gaps(each)
-    lengths = evidence.lengths[evidence.lengths > 0]
     if result.clipped:
+        lengths = evidence.lengths[evidence.lengths > 0]
         share = result.clipped / (lengths.clip(result.start, result.stop) - result.start).sum()
         yield (
             f"{result.clipped:,} values ({100 * share:.2g}%) are clipped at an end of the ADC's range, "
@@ -198,6 +208,7 @@ def _notes(result: TvlaResult, evidence: Evidence, leak: bool) -> Iterator[str]:
         )
     if result.left_out:
         yield f"bad traces are left out ({evidence.described(findings.job.labels != evidence.labels)})"
+    lengths = np.concatenate([each.lengths for each in sets])[evidence.labels >= 0]
     if lengths.min() < evidence.wanted.stop:
         yield (
             f"the traces have {lengths.min():,} to {lengths.max():,} samples; each sample is tested on those "

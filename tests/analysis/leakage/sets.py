@@ -33,6 +33,13 @@ NOISES = {
     "low-pass": lambda generator, shape: signal.lfilter([0.4], [1, -0.9], generator.normal(size=shape)),
     "smooth": lambda generator, shape: 5 * ndimage.gaussian_filter1d(generator.normal(size=shape), 8),
     "random walk": lambda generator, shape: 0.1 * generator.normal(size=shape).cumsum(axis=1),
+    "held": lambda generator, shape: generator.binomial(8, 0.5, shape)[:, np.arange(shape[1]) // 32].astype(
+        np.int8
+    ),
+    "volts": lambda generator, shape: 1.2 + 0.39 * np.rint(generator.normal(size=shape)),
+    "codes less their mean": lambda generator, shape: signal.detrend(
+        np.rint(generator.normal(size=shape)), type="constant"
+    ),
     "hum": _hum,
     "offsets": lambda generator, shape: generator.normal(size=shape) + generator.normal(0, 3, (shape[0], 1)),
     "gains": lambda generator, shape: (

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import ndimage, stats
 
 from leaklab.analysis import align, tvla
 from leaklab.analysis.leakage import reading
@@ -29,6 +29,25 @@ def test_unspoilt_noise_passes(kind):
 @pytest.mark.parametrize("kind", NOISES)
 def test_a_leak_shows_in_any_noise(kind):
     assert tvla(*recording(noise=kind, leak=5)).verdict == "leak"
+
+
+@pytest.mark.parametrize("deviation", [0.3, 1, 2])
+@pytest.mark.parametrize(
+    "unit",
+    [
+        lambda codes: codes * 0.0039 + 1.2,
+        lambda codes: (codes * 0.0039 + 1.2).astype(np.float32),
+        lambda codes: np.round(codes / 256, 4),
+    ],
+)
+def test_volts_are_judged_like_their_codes(unit, deviation):
+    values, labels = noise(200, 900, deviation=deviation)
+    generator = np.random.default_rng(1)
+    codes = np.rint(values + generator.normal(0, 10, 900) + generator.normal(0, 2, (200, 1))).astype(np.int16)
+    codes[17, 400:450] += 90
+    for traces in (codes, unit(codes)):
+        result = tvla(traces, labels)
+        assert (result.verdict, result.left_out) == ("pass", (17,))
 
 
 # Unequal lengths
@@ -73,6 +92,14 @@ def test_samples_that_too_few_traces_reach_are_no_pass():
     assert result.verdict == "inconclusive" and "samples 100:600 are not tested" in result.reason
     assert "that reach sample 200" in tvla(cut(traces, lengths), labels, window="200:").reason
     assert tvla(cut(traces, lengths), labels, window=":100").verdict == "pass"
+
+
+def test_samples_that_a_small_share_of_the_traces_reach_are_no_pass():
+    traces, labels = recording(leak=1)
+    assert tvla(traces, labels).verdict == "leak"
+    most_cut = cut(traces, np.where(np.arange(1000) % 20, 100, 600))
+    assert "samples 100:600 are hardly tested" in tvla(most_cut, labels).reason
+    assert [tvla(most_cut, labels, window=part).verdict for part in (":100", "400:")] == ["pass", "pass"]
 
 
 # Bad traces
@@ -221,6 +248,26 @@ def test_a_clock_out_of_phase_and_random_delays_are_misalignment():
     generator = np.random.default_rng(1)
     places = np.cumsum(generator.random((200, 3000)) > 0.02, axis=1)
     assert "misaligned" in tvla(traces + generator.normal(0, 5, 3001)[places], labels).reason
+
+
+def test_jitter_within_a_pulse_is_inconclusive_and_jitter_within_a_sample_is_not():
+    traces, labels = noise(200, 1200)
+    pattern = 100 * ndimage.gaussian_filter1d(np.random.default_rng(1).normal(size=1202), 1.2)
+
+    def delayed(delays):
+        return traces + [np.interp(np.arange(1200) + delay, np.arange(1202), pattern) for delay in delays]
+
+    delays = np.random.default_rng(2).random(200)
+    assert tvla(delayed(delays), labels).verdict == "pass"
+    assert "misaligned" in tvla(delayed(delays > 0.5), labels).reason
+
+
+def test_a_narrow_window_does_not_hide_misalignment():
+    traces, labels = recording(400)
+    assert tvla(traces, labels, window="290:310").verdict == "leak"
+    assert "misaligned" in tvla(shifted(traces, 8), labels, window="290:310").reason
+    traces[:, 280] = np.nan
+    assert tvla(traces, labels, window="310:330").verdict == "pass"
 
 
 def test_real_jitter_is_inconclusive_until_aligned(shared):
