@@ -185,3 +185,54 @@ def test_a_plan_is_neither_dropped_nor_set_below_what_is_stored(path):
     write(path, 7, {**ATTRIBUTES, "planned_traces": None}, resume=True)
     with open_traces(path) as traces:
         assert (traces.attributes["planned_traces"], traces.unfinished) == (50, True)
+
+
+def extend(writer, rows):
+    numbers = np.arange(len(writer), len(writer) + len(rows))
+    inputs = numbers.astype(np.uint8)[:, None].repeat(3, axis=1)
+    writer.extend([np.concatenate(rows)], [len(row) for row in rows], {"label": numbers % 2, "input": inputs})
+
+
+def test_batches_and_single_traces_come_back_from_the_journal_and_the_packed_file(path):
+    rng = np.random.default_rng(1)
+    rows = [rng.integers(1, 1024, size, np.int16) for size in (9, 9, 9, 4, 4, 12, 9, 9, 9, 1)]
+    padded = np.array([np.pad(row, (0, 12 - len(row))) for row in rows])
+
+    def check():
+        with open_traces(path) as traces:
+            assert traces.lengths.tolist() == [len(row) for row in rows]
+            for columns in (slice(0, 12), slice(3, 7), slice(5, 12)):
+                assert np.array_equal(traces.samples[1:, columns], padded[1:, columns])
+            assert traces.metadata["label"].tolist() == [0, 1] * 5
+            assert traces.metadata["input"].tolist() == [[n] * 3 for n in range(10)]
+
+    with TraceWriter(path, ATTRIBUTES) as writer:
+        extend(writer, rows[:6])
+        writer.append([rows[6]], {"label": 0, "input": bytes([6] * 3)})
+        extend(writer, rows[7:])
+        check()
+    check()
+
+
+def test_a_batch_is_stored_whole_or_not_at_all(path):
+    with TraceWriter(path, ATTRIBUTES) as writer:
+        writer.extend([np.ones(6, np.int16)], [3, 3], {})
+        with pytest.raises(KeyboardInterrupt):
+            writer.extend(failing_blocks(), [50_000, 1], {})
+        for lengths, metadata in (([3, 2], {}), ([6, 0], {}), ([], {}), ([3, 3], {"label": [1]})):
+            with pytest.raises(InputError):
+                writer.extend([np.ones(6, np.int16)], lengths, metadata)
+        with open_traces(path) as traces:
+            assert len(traces) == len(writer) == 2
+
+
+def test_what_was_let_through_grows_with_the_capture_and_survives_a_resume(path):
+    with TraceWriter(path, ATTRIBUTES) as writer:
+        append_until(writer, 1)
+        writer.unmodelled = [{"address": 5}]
+        append_until(writer, 2)
+        with open_traces(path) as running:
+            assert running.attributes["unmodelled"] == [{"address": 5}]
+    write(path, 4, resume=True)
+    with open_traces(path) as traces:
+        assert (len(traces), traces.attributes["unmodelled"]) == (4, [{"address": 5}])

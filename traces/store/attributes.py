@@ -13,6 +13,7 @@ FORMAT_VERSION = 1
 ATTRIBUTES = "leaklab_attributes"
 PLANNED = "planned_traces"
 OPERATION_CYCLES = "operation_cycles"  # follows from the settings, and older files lack it
+UNMODELLED = "unmodelled"  # what a lenient simulator has let through; it grows during a capture
 
 
 def check_version(path: Path, version: int) -> None:
@@ -51,5 +52,5 @@ def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any], prefix: st
         old, new = stored.get(name), wanted.get(name)
         if isinstance(old, dict) and isinstance(new, dict):
             yield from differences(old, new, f"{prefix}{name}.")
-        elif old != new and prefix + name not in (PLANNED, OPERATION_CYCLES):
+        elif old != new and prefix + name not in (PLANNED, OPERATION_CYCLES, UNMODELLED):
             yield f"{prefix}{name} (stored {old!r:.40}, now {new!r:.40})"

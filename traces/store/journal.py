@@ -1,7 +1,8 @@
 """The journal: traces appended behind the HDF5 part, which a kill cannot harm since it is never touched.
 
 A record is a header, the samples, and a JSON note with their type and the trace's metadata. The header is
-written last and is aligned so that it lies in one page: it is either whole or still zero.
+written last and is aligned so that it lies in one page: it is either whole or still zero. A record of several
+traces also notes their lengths, and its metadata has a row for each.
 """
 
 import json
@@ -9,9 +10,11 @@ import math
 import os
 import struct
 import zlib
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +26,10 @@ from ..errors import InputError, damaged
 from ..metadata import field_from_rows
 from ..samples import Lazy, Region, stacked
 from ..traceset import TraceSet
-from .attributes import PLANNED, falls_short
+from .attributes import PLANNED, UNMODELLED, falls_short
 from .layout import hdf5_size, read_hdf5
 
-_MAGIC = b"leaklab1"
+_ONE, _SEVERAL = b"leaklab1", b"leaklab2"  # the magic of a record, by how many traces it has
 _HEADER = struct.Struct("<8sQQQ")  # magic, bytes of samples, bytes of note, CRC-32 of the note
 
 
@@ -37,16 +40,16 @@ class _Field:
     data: bytearray = field(default_factory=bytearray)
     forms: list[tuple[str, tuple[int, ...]]] = field(default_factory=list)  # type and shape of each row
 
-    def add(self, kind: str, shape: list[int], data: str) -> None:
-        form = (kind, tuple(shape))
-        self.forms.append(self.forms[-1] if self.forms and self.forms[-1] == form else form)
+    def add(self, kind: str, shape: list[int], data: str, several: bool) -> None:
+        form, rows = ((kind, tuple(shape[1:])), shape[0]) if several else ((kind, tuple(shape)), 1)
+        self.forms += [self.forms[-1] if self.forms and self.forms[-1] == form else form] * rows
         self.data += bytes.fromhex(data)
 
     def after(self, packed: NDArray[Any] | None) -> NDArray[Any]:
         """The field of the packed traces, if there are any, and then ours."""
         kind, shape = self.forms[0]
         fits = packed is None or (packed.dtype != object and packed.shape[1:] == shape)
-        if fits and len(set(self.forms)) == 1:
+        if fits and self.forms.count(self.forms[0]) == len(self.forms):
             whole = np.frombuffer(self.data, kind).reshape(len(self.forms), *shape)
             return whole if packed is None else np.concatenate([packed, whole])
         rows, offset = [] if packed is None else list(packed), 0
@@ -59,8 +62,8 @@ class _Field:
 @dataclass
 class _Records:
     end: int
-    offsets: list[int] = field(default_factory=list)  # of each trace's samples
-    sizes: list[int] = field(default_factory=list)
+    offsets: "array[int]" = field(default_factory=lambda: array("q"))  # of each trace's samples
+    sizes: "array[int]" = field(default_factory=lambda: array("q"))
     fields: defaultdict[str, _Field] = field(default_factory=lambda: defaultdict(_Field))
     last_note: dict[str, Any] = field(default_factory=dict)
 
@@ -83,9 +86,13 @@ def append_record(
     end: int,
     blocks: Iterable[NDArray[Any]],
     fields: Iterable[tuple[str, NDArray[Any]]],
-    planned: int | None,
+    amended: Mapping[str, Any],
+    lengths: NDArray[np.int64] | None = None,
 ) -> int:
-    """Add a trace to a file of `end` bytes, and return its new size. All blocks have one type."""
+    """Add a trace, or several of `lengths`, to a file of `end` bytes, and return its new size.
+
+    All blocks have one type. `amended` has the attributes that may change during a capture.
+    """
     start = position = _aligned(end) + _HEADER.size
     for block in blocks:
         position = write_all(descriptor, block.data, position)
@@ -93,9 +100,11 @@ def append_record(
     if position == start:
         raise InputError("a trace needs at least one sample")
     encoded = {name: (row.dtype.str, row.shape, row.tobytes().hex()) for name, row in fields}
-    note = json.dumps({"dtype": dtype.str, PLANNED: planned, "metadata": encoded}).encode()
+    several = {} if lengths is None else {"lengths": lengths.astype("<i8").tobytes().hex()}
+    note = json.dumps({"dtype": dtype.str, **amended, **several, "metadata": encoded}).encode()
     stop = write_all(descriptor, note, position)
-    write_all(descriptor, _HEADER.pack(_MAGIC, position - start, len(note), zlib.crc32(note)), _aligned(end))
+    header = _HEADER.pack(_SEVERAL if several else _ONE, position - start, len(note), zlib.crc32(note))
+    write_all(descriptor, header, _aligned(end))
     return stop
 
 
@@ -104,16 +113,23 @@ def _scan(fileno: Callable[[], int], path: Path, end: int) -> _Records:
     while any(header := os.pread(fileno(), _HEADER.size, _aligned(end))):
         magic, size, note_size, checksum = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
         offset = _aligned(end) + _HEADER.size
-        if magic != _MAGIC:
+        if magic not in (_ONE, _SEVERAL):
             raise damaged(path, f"the journal has no record at byte {end:,}")
         note = Region.whole(path, fileno).read(offset + size, note_size)  # it may still be growing
         if zlib.crc32(note) != checksum:
             raise damaged(path, f"the journal's record at byte {end:,} fails its checksum")
-        records.offsets.append(offset)
-        records.sizes.append(size)
-        records.last_note = json.loads(note)
-        for name, row in records.last_note["metadata"].items():
-            records.fields[name].add(*row)
+        records.last_note = told = json.loads(note)
+        if magic == _SEVERAL:
+            sizes = np.frombuffer(bytes.fromhex(told["lengths"]), "<i8") * np.dtype(told["dtype"]).itemsize
+            if sizes.sum() != size or sizes.min() < 1:
+                raise damaged(path, f"the journal's record at byte {end:,} does not match its lengths")
+            records.offsets.frombytes((offset + sizes.cumsum() - sizes).tobytes())
+            records.sizes.frombytes(sizes.tobytes())
+        else:
+            records.offsets.append(offset)
+            records.sizes.append(size)
+        for name, (kind, shape, data) in told["metadata"].items():
+            records.fields[name].add(kind, shape, data, magic == _SEVERAL)
         records.end = end = offset + size + note_size
     return records
 
@@ -132,13 +148,21 @@ def read_store(path: Path, file: h5py.File) -> tuple[TraceSet, int, int]:
 
 def _extended(packed: TraceSet, records: _Records, region: Region) -> TraceSet:
     dtype = np.dtype(records.last_note["dtype"])
-    lengths = np.array(records.sizes, np.int64) // dtype.itemsize
+    offsets, lengths = np.asarray(records.offsets), np.asarray(records.sizes) // dtype.itemsize
 
     def read(rows: slice, columns: slice) -> NDArray[Any]:
         block = np.zeros((rows.stop - rows.start, columns.stop - columns.start), dtype)
-        for row, offset, length in zip(block, records.offsets[rows], lengths[rows].tolist(), strict=True):
-            if length > columns.start:
-                region.fill(offset + columns.start * dtype.itemsize, row[: length - columns.start])
+        starts, widths = offsets[rows], lengths[rows]
+        apart = (np.diff(starts) != widths[:-1] * dtype.itemsize) | (np.diff(widths) != 0)
+        for first, stop in pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(block)]):
+            offset, width = int(starts[first]), int(widths[first])
+            if width <= columns.start:
+                continue
+            part = block[first:stop, : width - columns.start]
+            if len(part) == 1:
+                region.fill(offset + columns.start * dtype.itemsize, part)
+            else:  # equally long, and one after the other
+                part[:] = region.matrix(offset, (len(part), width), dtype)[:, columns]
         return block
 
     samples = Lazy((len(lengths), int(lengths.max())), dtype, read)
@@ -147,9 +171,12 @@ def _extended(packed: TraceSet, records: _Records, region: Region) -> TraceSet:
         samples=stacked([packed.samples, samples]) if len(packed) else samples,
         lengths=np.concatenate([packed.lengths, lengths]),
         metadata={name: rows.after(packed.metadata.get(name)) for name, rows in records.fields.items()},
-        attributes=with_plan(packed.attributes, records.last_note[PLANNED]),
+        attributes=with_amendments(packed.attributes, records.last_note),
     )
 
 
-def with_plan(attributes: Mapping[str, Any], planned: int | None) -> Mapping[str, Any]:
-    return attributes if planned is None else {**attributes, PLANNED: planned}
+def with_amendments(attributes: Mapping[str, Any], amended: Mapping[str, Any]) -> Mapping[str, Any]:
+    return {
+        **attributes,
+        **{name: amended[name] for name in (PLANNED, UNMODELLED) if amended.get(name) is not None},
+    }

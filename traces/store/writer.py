@@ -1,4 +1,4 @@
-"""Storing traces one at a time, so that none is lost however the process ends."""
+"""Storing traces as they come, so that none is lost however the process ends."""
 
 import io
 import json
@@ -18,9 +18,9 @@ from ..output import check_output
 from ..samples import guarded
 from ..scratch import scratch_folder
 from ..traceset import Source, TraceSet
-from .attributes import PLANNED, differences, encode_attributes
+from .attributes import PLANNED, UNMODELLED, differences, encode_attributes
 from .datasets import open_hdf5
-from .journal import append_record, read_store, with_plan, write_all
+from .journal import append_record, read_store, with_amendments, write_all
 from .layout import is_ours, write_hdf5, write_head
 
 
@@ -43,8 +43,9 @@ class TraceWriter:
         self._force = force
         self._planned = attributes.get(PLANNED)
         self.planned_before: int | None = None  # by the capture that is being resumed
+        self.unmodelled: list[Any] | None = attributes.get(UNMODELLED)  # stored with the traces that follow
         self._dtype: np.dtype[Any] | None = None
-        self._fields: set[str] = set()
+        self.fields: set[str] = set()  # the metadata that every trace needs
         self._stored = (0, 0)  # traces and bytes, in one value so that Ctrl-C cannot come between them
         empty = replace(TraceSet.from_array(np.empty((0, 0)), attributes["source"]), attributes=attributes)
         with ExitStack() as stack:
@@ -78,6 +79,20 @@ class TraceWriter:
 
     def append(self, blocks: Iterable[ArrayLike], metadata: Mapping[str, Any]) -> None:
         """Store one trace, given as 1-D blocks. `metadata` is read after the last block."""
+        self._store(blocks, metadata, None)
+
+    def extend(self, blocks: Iterable[ArrayLike], lengths: ArrayLike, metadata: Mapping[str, Any]) -> None:
+        """Store several traces, all or none. The blocks hold them in turn; `metadata` has a row each."""
+        sizes = np.asarray(lengths, np.int64)
+        if sizes.ndim != 1 or not len(sizes) or sizes.min() < 1:
+            raise InputError("a batch needs at least one trace, and a trace at least one sample")
+        if any(np.shape(rows)[:1] != sizes.shape for rows in metadata.values()):
+            raise InputError(f"the metadata of {len(sizes):,} traces needs as many rows")
+        self._store(blocks, metadata, sizes)
+
+    def _store(
+        self, blocks: Iterable[ArrayLike], metadata: Mapping[str, Any], lengths: NDArray[np.int64] | None
+    ) -> None:
         count, end = self._stored
         descriptor = self._file.fileno()
         if not count:
@@ -85,7 +100,14 @@ class TraceWriter:
         self._touched = True
         os.ftruncate(descriptor, end)  # drops what a failed append left
         try:
-            end = append_record(descriptor, end, self._checked(blocks), self._rows(metadata), self._planned)
+            end = append_record(
+                descriptor,
+                end,
+                self._checked(blocks, lengths),
+                self._rows(metadata),
+                self._amended(),
+                lengths,
+            )
         except OSError as error:
             if error.errno not in NO_ROOM:
                 raise
@@ -93,7 +115,10 @@ class TraceWriter:
         if not count and self._scratch.exists():
             check_output(self.path, self._force)
             self._scratch.replace(self._target)
-        self._stored = (count + 1, end)
+        self._stored = (count + (1 if lengths is None else len(lengths)), end)
+
+    def _amended(self) -> dict[str, Any]:
+        return {PLANNED: self._planned, **({} if self.unmodelled is None else {UNMODELLED: self.unmodelled})}
 
     def close(self) -> None:
         self._close(pack=len(self) > 0)
@@ -132,6 +157,7 @@ class TraceWriter:
                 "Use the same settings, or choose another name"
             )
         self.planned_before = traces.attributes.get(PLANNED)
+        self.unmodelled = traces.attributes.get(UNMODELLED, self.unmodelled)
         if self._planned is None:
             self._planned = self.planned_before
         elif self._planned != self.planned_before and self._planned < len(traces):
@@ -139,9 +165,12 @@ class TraceWriter:
                 f"{self.path} already has {len(traces):,} traces, more than the {self._planned:,} asked for; "
                 f"resume it with --traces {max(len(traces), self.planned_before or 0)}"
             )
-        self._stored, self._dtype, self._fields = (len(traces), end), traces.samples.dtype, {*traces.metadata}
+        self._stored, self._dtype, self.fields = (len(traces), end), traces.samples.dtype, {*traces.metadata}
 
-    def _checked(self, blocks: Iterable[ArrayLike]) -> Iterator[NDArray[Any]]:
+    def _checked(
+        self, blocks: Iterable[ArrayLike], lengths: NDArray[np.int64] | None
+    ) -> Iterator[NDArray[Any]]:
+        samples = 0
         for block in map(np.asarray, blocks):
             if block.ndim != 1 or block.dtype.kind not in "iuf":
                 raise InputError(f"a block must be a 1-D array of numbers, not {block.ndim}-D {block.dtype}")
@@ -149,12 +178,17 @@ class TraceWriter:
                 self._dtype = block.dtype if self._dtype is None else self._dtype
                 if block.dtype != self._dtype:
                     raise InputError(f"{self.path} holds {self._dtype} samples, and these are {block.dtype}")
+                samples += block.size
                 yield np.ascontiguousarray(block)
+        if lengths is not None and samples != lengths.sum():
+            raise InputError(
+                f"the lengths add up to {lengths.sum():,} samples, and the blocks to {samples:,}"
+            )
 
     def _rows(self, metadata: Mapping[str, Any]) -> Iterator[tuple[str, NDArray[Any]]]:
-        if len(self) and {*metadata} != self._fields:
-            raise InputError(f"every trace needs the metadata {sorted(self._fields)}, not {sorted(metadata)}")
-        self._fields = {*metadata}
+        if len(self) and {*metadata} != self.fields:
+            raise InputError(f"every trace needs the metadata {sorted(self.fields)}, not {sorted(metadata)}")
+        self.fields = {*metadata}
         for name, value in metadata.items():
             row = np.frombuffer(value, np.uint8) if isinstance(value, bytes | bytearray) else np.array(value)
             if row.dtype.kind not in "biuf" or not name.isidentifier():
@@ -164,7 +198,7 @@ class TraceWriter:
     def _pack(self) -> None:
         with open_hdf5(self._target) as file:
             traces, start, end = read_store(self.path, file)
-            attributes = with_plan(traces.attributes, self._planned)
+            attributes = with_amendments(traces.attributes, self._amended())
             if end > start or attributes != traces.attributes:
                 samples = guarded(traces.samples, self.path)
                 write_hdf5(self._scratch, replace(traces, samples=samples, attributes=attributes))
