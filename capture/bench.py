@@ -43,6 +43,15 @@ class Bench(Protocol):
     def read(self) -> bytes:
         """Wait for the target and return what it has sent. Empty if it stays silent."""
 
+    def settle(self, seconds: float) -> bytes:
+        """Let the target finish what it may not answer, and return whatever it has sent.
+
+        A board has finished when any armed pulse is over and it has been silent for `seconds`.
+        """
+
+    def restart(self) -> None:
+        """Reset a board, and keep what it sends as it starts for `read`."""
+
     def arm(self, acquisition: Acquisition) -> None:
         """Get ready to record. Then `write` the command that raises the trigger, and take `samples`."""
 

@@ -14,8 +14,7 @@ from leaklab.audit.places import Places
 from leaklab.audit.variations import Testable, has_effect
 from leaklab.capture import Span, find_plan
 from leaklab.capture.subject.custom import CustomFirmware
-from leaklab.capture.subject.elf import read_elf
-from leaklab.firmware import find_chip
+from leaklab.capture.subject.elf import read_image
 from leaklab.traces import InputError, TraceSet, Window
 from leaklab.traces.store.attributes import differences
 
@@ -34,7 +33,7 @@ def check_origin(
     described = subject.describe() if subject else {}
     hashes = {"firmware_hash": check.firmware_hash, "firmware": described.get("firmware_hash")}
     if check.elf is not None:
-        hashes["elf"] = read_elf(folder / check.elf, find_chip(str(stored.get("target")))).digest
+        hashes["elf"] = read_image(folder / check.elf, str(stored.get("target"))).digest
     for field, wanted in hashes.items():
         if wanted and not str(stored["firmware_hash"]).startswith(wanted):
             raise InputError(
