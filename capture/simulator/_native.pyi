@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 from leaklab.firmware import Image
 
 INSTRUCTION_SETS: list[str]  # the vector instruction sets that this processor runs, the fastest first
-WEIGHT_ONE: int  # weights and levels are in fixed point
+FEATURES: tuple[str, ...]  # of a cycle
+WEIGHT_ONE: int  # weights are in fixed point
 NO_ADDRESS: int
 MOST_UNMODELLED: int  # `Machine.unmodelled` keeps the lowest addresses
 OVERSHOOT: int  # more cycles than any instruction takes
@@ -75,19 +76,27 @@ class PathRecorder(Recorder):
     def __init__(self, first_cycle: int, end_cycle: int, /) -> None: ...
     def record(self, machine: Machine, budget: int, /) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]: ...
 
+class FeatureRecorder(Recorder):
+    def __init__(self, first_cycle: int, end_cycle: int, /) -> None: ...
+    def record(self, machine: Machine, budget: int, /) -> NDArray[np.uint8]: ...
+
 class Scope(Recorder):
     def __init__(
         self,
-        levels: Sequence[int],
         weights: Sequence[int],
         cycles_per_slot: int,
         taps: Sequence[Sequence[float]],
         sigma: float,
         offset: float,
-        seed: int,
-        origin: int,
         start: int,
         stop: int,
         kernels: int,
     ) -> None: ...
+    def start(self, origin: int, noise_seed: int, /) -> None: ...
     def record(self, machine: Machine, budget: int, /) -> NDArray[np.int16]: ...
+
+# Batches: see native/batch.
+
+def draw(
+    prefix: str, indices: NDArray[np.int64], draws: Sequence[tuple[int, bytes, bytes]], /
+) -> NDArray[np.uint8]: ...

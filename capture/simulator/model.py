@@ -8,6 +8,7 @@ from typing import Annotated
 from pydantic import Field
 
 from ..settings import Settings
+from ._native import FEATURES
 
 ADC_BITS = 10
 
@@ -37,3 +38,8 @@ class LeakageModel(Settings):
     gain: float = Field(8.0, gt=0, le=1000)  # ADC steps for a unit of power
     offset: float = Field(128.0, ge=-100_000, le=100_000)  # the ADC code of no power
     jitter: int = Field(0, ge=0, le=1_000_000)  # recording starts up to this many cycles late, at random
+
+    def weights(self) -> dict[str, float]:
+        """For each of FEATURES in turn. A cycle's power is the sum of its features times these."""
+        given = {**dict(self.levels), **dict(self)}
+        return {name: given.get(name, 0.0) for name in FEATURES}

@@ -38,29 +38,34 @@ class Recording:
         never = _NEVER // self.slot_cycles * self.slot_samples
         self._start = min(acquisition.window.start, never)
         self._stop = min(acquisition.window.stop or never, never)
-        self._delay = random.Random(self._seed).randint(0, model.jitter) if model.jitter else 0
+        self._delay = delay_of(model, self._seed)
 
     def scope(self, rose_at: int, instruction_set: int = 0) -> _native.Scope:
         model = self._model
-        weights = model.register_distance, model.data_weight, model.data_distance, model.address_distance
-        return _native.Scope(
-            levels=[round(level * _native.WEIGHT_ONE) for _, level in model.levels],
-            weights=[round(weight * _native.WEIGHT_ONE) for weight in weights],
+        scope = _native.Scope(
+            weights=[round(weight * _native.WEIGHT_ONE) for weight in model.weights().values()],
             cycles_per_slot=self.slot_cycles,
             taps=self._taps(),
             sigma=model.noise * model.gain,
             offset=model.offset,
-            seed=self._seed,
-            origin=rose_at + self._delay,
             start=self._start,
             stop=self._stop,
             kernels=instruction_set,
         )
+        scope.start(rose_at + self._delay, self._seed)
+        return scope
 
     def path(self, rose_at: int) -> _native.PathRecorder:
+        return _native.PathRecorder(*self._cycles(rose_at))
+
+    def features(self, rose_at: int) -> _native.FeatureRecorder:
+        return _native.FeatureRecorder(*self._cycles(rose_at))
+
+    def _cycles(self, rose_at: int) -> tuple[int, int]:
+        """Where the window begins and ends, by the machine's own count."""
         first, end = self._start // self.slot_samples, -(-self._stop // self.slot_samples)
         origin = rose_at + self._delay
-        return _native.PathRecorder(origin + first * self.slot_cycles, origin + end * self.slot_cycles)
+        return origin + first * self.slot_cycles, origin + end * self.slot_cycles
 
     def _taps(self) -> list[list[float]]:
         """For each sample of a slot, the one-pole filter's response to this slot and to those before it."""
@@ -76,6 +81,11 @@ class Recording:
             [scale * (step(end + n) - step(end + n - 1)) / step(end + length - 1) for n in range(length)]
             for end in ends
         ]
+
+
+def delay_of(model: LeakageModel, seed: int) -> int:
+    """By how many cycles the recording with this noise starts late."""
+    return random.Random(seed).randint(0, model.jitter) if model.jitter else 0
 
 
 def _slot(rate: float) -> tuple[int, int]:

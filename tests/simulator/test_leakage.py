@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from scipy import signal, stats
 
 from leaklab.capture import Acquisition, LeakageModel
-from leaklab.capture.simulator import Levels, _native
+from leaklab.capture.simulator import FEATURES, Levels, _native
 from leaklab.capture.simulator.recording import Recording
 from leaklab.firmware import Spec
 from leaklab.traces import InputError, Window
@@ -143,6 +143,41 @@ def test_every_instruction_set_gives_the_same_samples(board, rate):
     for n in range(len(_native.INSTRUCTION_SETS)):
         scope = Recording(bench.model, Acquisition(samples_per_cycle=rate)).scope(bench.cycles, n)
         assert np.array_equal(scope.record(bench.machine.fork(), 10**6), expected)
+
+
+def features_of(bench, acquisition):
+    bench = bench.fork()
+    bench.write(b"\x10")
+    assert bench.machine.run(10**6) == _native.Stop.rise
+    return Recording(bench.model, acquisition).features(bench.cycles).record(bench.machine, 10**6)
+
+
+@pytest.mark.parametrize("rate", [1, 4])
+def test_samples_are_the_filtered_sum_of_weighted_features(board, rate):
+    levels = Levels(idle=3, alu=7.5, branch=11, multiply=19, load=23.25, store=29)
+    weights = {"register_distance": 0.75, "data_weight": 1.5, "data_distance": 0.25, "address_distance": 2}
+    bench = worker(board, levels=levels, **weights, noise=0, bandwidth=0.1, gain=5)
+    features = features_of(bench, Acquisition())
+    assert features.shape[1] == len(FEATURES)
+    assert (features[:, : len(Levels.model_fields)].sum(axis=1) == 1).all()
+
+    power = (features @ np.array(list(bench.model.weights().values()))).repeat(rate)
+    pole = math.exp(-2 * math.pi * 0.1 / rate)
+    filtered = signal.lfilter([1 - pole], [1, -pole], power - levels.alu) + levels.alu
+    found = trace(bench, b"\x10", samples_per_cycle=rate)
+    assert len(found) == len(power) > 4000
+    assert np.abs(found - (5 * filtered + 128)).max() < 0.7  # rounding, and the filter's tail
+    assert np.array_equal(features_of(bench, Acquisition(Window(2000, 2100))), features[2000:2100])
+
+
+def test_the_address_weight_is_that_of_the_address_in_the_path(board):
+    bench = worker(board)
+    weights = features_of(bench, Acquisition())[:, FEATURES.index("address_weight")]
+    bench.arm(Acquisition())
+    bench.write(b"\x10")
+    addresses = np.concatenate([block.data for block in bench.path()]).tolist()
+    assert weights.any()
+    assert weights.tolist() == [0 if each == _native.NO_ADDRESS else each.bit_count() for each in addresses]
 
 
 def test_a_model_reads_from_toml():

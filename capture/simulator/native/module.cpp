@@ -1,10 +1,10 @@
 // The Python module. _native.pyi describes it.
-#include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
 #include "avr/avr.hpp"
-#include "leakage/scope.hpp"
+#include "batch/bindings.hpp"
+#include "leakage/bindings.hpp"
 #include "msp430/msp430.hpp"
 
 namespace py = pybind11;
@@ -114,63 +114,11 @@ void bind_machine(py::module_ &module) {
         .def_property_readonly("peak_stack", &Machine::peak_stack);
 }
 
-py::object record_samples(Scope &scope, Machine &machine, uint64_t budget) {
-    py::array_t<int16_t> samples(py::ssize_t(scope.room_for(budget)));
-    int16_t *out = samples.mutable_data();
-    py::ssize_t count;
-    {
-        py::gil_scoped_release unlocked;
-        count = py::ssize_t(scope.record(machine, budget, out));
-    }
-    return samples[py::slice(0, count, 1)];
-}
-
-py::object record_path(PathRecorder &recorder, Machine &machine, uint64_t budget) {
-    py::array_t<uint32_t> pcs(py::ssize_t(budget + overshoot)), addresses(pcs.size());
-    uint32_t *pc = pcs.mutable_data(), *address = addresses.mutable_data();
-    py::ssize_t count;
-    {
-        py::gil_scoped_release unlocked;
-        count = py::ssize_t(recorder.record(machine, budget, pc, address));
-    }
-    const py::slice written(0, count, 1);
-    return py::make_tuple(pcs[written], addresses[written]);
-}
-
-std::unique_ptr<Scope> make_scope(decltype(Weights::levels) levels, std::array<int32_t, 4> weights,
-                                  uint64_t cycles_per_slot, decltype(ScopeSettings::taps) taps, float sigma,
-                                  float offset, uint64_t seed, uint64_t origin, uint64_t start, uint64_t stop,
-                                  size_t kernels) {
-    const Weights all{levels, weights[0], weights[1], weights[2], weights[3]};
-    return std::make_unique<Scope>(
-        ScopeSettings{all, cycles_per_slot, taps, sigma, offset, seed, origin, start, stop, kernels});
-}
-
-void bind_recorders(py::module_ &module) {
-    py::class_<Recorder>(module, "Recorder")
-        .def_readonly("first_cycle", &Recorder::first_cycle)
-        .def_readonly("end_cycle", &Recorder::end_cycle);
-    py::class_<PathRecorder, Recorder>(module, "PathRecorder")
-        .def(py::init<uint64_t, uint64_t>())
-        .def("record", &record_path);
-    py::class_<Scope, Recorder>(module, "Scope")
-        .def(py::init(&make_scope), "levels"_a, "weights"_a, "cycles_per_slot"_a, "taps"_a, "sigma"_a,
-             "offset"_a, "seed"_a, "origin"_a, "start"_a, "stop"_a, "kernels"_a)
-        .def("record", &record_samples);
-
-    py::list names;
-    for (const Kernels &kernels : available_kernels())
-        names.append(kernels.name);
-    module.attr("INSTRUCTION_SETS") = names;
-    module.attr("WEIGHT_ONE") = Weights::one;
-    module.attr("NO_ADDRESS") = PathRecorder::no_address;
-    module.attr("OVERSHOOT") = overshoot;
-}
-
 } // namespace
 
 PYBIND11_MODULE(_native, module) {
     py::register_exception<Fault>(module, "Fault");
     bind_machine(module);
     bind_recorders(module);
+    bind_batches(module);
 }

@@ -7,39 +7,32 @@
 namespace leaklab {
 namespace {
 
-constexpr uint32_t low_half = 0xFFFF, high_half = ~low_half;
-
-// The number of set bits in each half of `x`.
-LEAKLAB_INLINE uint32_t count_by_half(uint32_t x) {
+// The number of set bits. Only AVX-512 has a vector instruction for it.
+template <bool in_hardware> LEAKLAB_INLINE uint32_t ones(uint32_t x) {
+    if (in_hardware)
+        return __builtin_popcount(x);
     x -= x >> 1 & 0x55555555;
     x = (x & 0x33333333) + (x >> 2 & 0x33333333);
     x = (x + (x >> 4)) & 0x0F0F0F0F;
-    return (x + (x >> 8)) & 0x00FF00FF;
-}
-
-// The number of set bits under a mask. Only AVX-512 has a vector instruction for it.
-template <bool in_hardware> LEAKLAB_INLINE uint32_t ones(uint32_t x, uint32_t mask) {
-    if (in_hardware)
-        return __builtin_popcount(x & mask);
-    if (mask == low_half || mask == high_half)
-        return mask == low_half ? count_by_half(x) & 0xFF : count_by_half(x) >> 16;
-    return (count_by_half(x & mask) & 0xFF) + (count_by_half(x & mask) >> 16);
+    x += x >> 8;
+    return (x + (x >> 16)) & 0x3F;
 }
 
 template <bool popcount>
 LEAKLAB_INLINE void power(int32_t *__restrict out, const Events &events, int first, int count, Weights w) {
-    const uint32_t *core = events.core + first, *data = events.data + first,
-                   *address = events.address + first;
+    const uint32_t *tags = events.tags + first;
     for (int n = 0; n < count; ++n) {
-        const uint32_t activity = core[n] >> Events::activity_shift & 7;
         int32_t level = 0; // masks vectorise where a table or a chain of conditions does not
         for (uint32_t each = 0; each < activity_count; ++each)
-            level |= w.levels[each] & -int32_t(activity == each);
-        const uint32_t registers = ones<popcount>(core[n], Events::toggles_mask) * w.register_distance;
-        const uint32_t bus = ones<popcount>(data[n], low_half) * w.data_weight +
-                             ones<popcount>(data[n], high_half) * w.data_distance +
-                             ones<popcount>(address[n], high_half) * w.address_distance;
-        out[n] = level + int32_t(registers + (bus & uint32_t(int32_t(core[n]) >> 31)));
+            level |= w[each] & -int32_t((tags[n] & Events::activity_mask) == each);
+        out[n] = level;
+    }
+    for (int feature = activity_count; feature < feature_count; ++feature) {
+        const WireFeature &counted = wire_features[feature - activity_count];
+        const uint32_t *wire = events.wires[counted.wire] + first, flags = counted.flags;
+        if (const int32_t weight = w[feature])
+            for (int n = 0; n < count; ++n)
+                out[n] += int32_t(ones<popcount>(wire[n])) * (weight & -int32_t((tags[n] & flags) == flags));
     }
 }
 
@@ -77,8 +70,8 @@ LEAKLAB_INLINE void digitise(int16_t *__restrict out, const float *signal, const
         __VA_ARGS__ static void filter(float *out, const int32_t *in, int count, const float *taps, int n) { \
             leaklab::filter(out, in, count, taps, n);                                                        \
         }                                                                                                    \
-        __VA_ARGS__ static void noise(float *out, uint64_t seed, uint64_t block) {                           \
-            noise::fill(out, seed, block);                                                                   \
+        __VA_ARGS__ static void noise(float *out, uint64_t seed, uint64_t block, int count) {                \
+            noise::fill(out, seed, block, count);                                                            \
         }                                                                                                    \
         __VA_ARGS__ static void digitise(int16_t *out, const float *signal, const float *noise, int count,   \
                                          float sigma, float offset) {                                        \

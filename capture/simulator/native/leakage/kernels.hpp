@@ -7,16 +7,13 @@
 #include <string>
 #include <vector>
 
-#include "core/events.hpp"
+#include "leakage/features.hpp"
 
 namespace leaklab {
 
-// In fixed point, so that sums over many cycles are exact.
-struct Weights {
-    static constexpr int one = 1024;
-    std::array<int32_t, activity_count> levels;
-    int32_t register_distance, data_weight, data_distance, address_distance;
-};
+// One for each feature. They are in fixed point, so that sums over many cycles are exact.
+using Weights = std::array<int32_t, feature_count>;
+constexpr int weight_one = 1024;
 
 constexpr int noise_block = 2048;
 
@@ -27,8 +24,9 @@ struct Kernels {
     int64_t (*sum)(const int32_t *values, int count);
     // out[i] = taps[0] in[i] + taps[1] in[i - 1] + ...
     void (*filter)(float *out, const int32_t *in, int count, const float *taps, int tap_count);
-    // One block of standard normal values. It depends on nothing but the seed and the block's index.
-    void (*noise)(float *out, uint64_t seed, uint64_t block);
+    // The first `count` of a block of standard normal values, and maybe more. They depend on nothing but the
+    // seed and the block's index.
+    void (*noise)(float *out, uint64_t seed, uint64_t block, int count);
     void (*digitise)(int16_t *out, const float *signal, const float *noise, int count, float sigma,
                      float offset);
 };

@@ -1,6 +1,7 @@
 // Gaussian noise: sixteen xoshiro128++ generators side by side, and the Box-Muller transform.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -28,7 +29,7 @@ LEAKLAB_INLINE uint32_t rotate(uint32_t x, int by) {
     return x << by | x >> (32 - by);
 }
 
-LEAKLAB_INLINE void uniform(uint32_t *__restrict out, uint64_t seed, uint64_t block) {
+LEAKLAB_INLINE void uniform(uint32_t *__restrict out, uint64_t seed, uint64_t block, int count) {
     constexpr uint64_t step = 0x9E3779B97F4A7C15;
     const uint64_t key = mix(mix(seed + step) + block * step);
     uint32_t a[lanes], b[lanes], c[lanes], d[lanes];
@@ -36,7 +37,7 @@ LEAKLAB_INLINE void uniform(uint32_t *__restrict out, uint64_t seed, uint64_t bl
         const uint64_t low = mix(key + (2 * n + 1) * step), high = mix(key + (2 * n + 2) * step);
         a[n] = uint32_t(low), b[n] = uint32_t(low >> 32), c[n] = uint32_t(high), d[n] = uint32_t(high >> 32);
     }
-    for (int row = 0; row < noise_block; row += lanes) {
+    for (int row = 0; row < count; row += lanes) {
 #pragma GCC unroll 1 // left as a loop, it is vectorised
         for (int n = 0; n < lanes; ++n) {
             out[row + n] = rotate(a[n] + d[n], 7) + a[n];
@@ -61,11 +62,12 @@ LEAKLAB_INLINE float radius(uint32_t random) {
     return std::sqrt(minus_e * 1.38629436f - s * (4 + s2 * (4.f / 3 + s2 * (4.f / 5 + s2 * (4.f / 7)))));
 }
 
-LEAKLAB_INLINE void fill(float *__restrict out, uint64_t seed, uint64_t block) {
+LEAKLAB_INLINE void fill(float *__restrict out, uint64_t seed, uint64_t block, int count) {
     constexpr int half = noise_block / 2;
     alignas(64) uint32_t random[noise_block];
-    uniform(random, seed, block);
-    for (int n = 0; n < half; ++n) {
+    const int pairs = std::min((count + lanes - 1) / lanes * lanes, half);
+    uniform(random, seed, block, half + pairs);
+    for (int n = 0; n < pairs; ++n) {
         // An angle within a quarter turn of zero; the lowest bit mirrors it into the other half of the
         // circle.
         const uint32_t turn = random[half + n];

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/machine.hpp"
+#include "leakage/features.hpp"
 
 namespace leaklab {
 
@@ -11,7 +12,7 @@ class Recorder {
 public:
     Recorder(uint64_t first_cycle, uint64_t end_cycle) : first_cycle(first_cycle), end_cycle(end_cycle) {}
 
-    const uint64_t first_cycle, end_cycle; // by the machine's own count
+    uint64_t first_cycle, end_cycle; // by the machine's own count
 
 protected:
     // Runs for about `budget` cycles, or to the end of the stretch or of the pulse, and passes each run of
@@ -45,7 +46,22 @@ public:
                 pcs[written + n] = events.pc(first + n);
             for (int n = first; n < first + count; ++n)
                 addresses[written++] =
-                    events.core[n] & Events::on_bus ? events.address[n] & 0xFFFF : no_address;
+                    events.tags[n] & Events::on_bus ? events.wires[bus_address][n] : no_address;
+        });
+        return written;
+    }
+};
+
+class FeatureRecorder : public Recorder {
+public:
+    using Recorder::Recorder;
+
+    // `out` needs room for the features of `budget + overshoot` cycles. Returns how many cycles were written.
+    size_t record(Machine &machine, uint64_t budget, uint8_t *out) {
+        size_t written = 0;
+        trace(machine, budget, [&](int first, int count) {
+            for (int n = first; n < first + count; ++n)
+                features_of(out + feature_count * written++, events, n);
         });
         return written;
     }

@@ -18,19 +18,25 @@ uint64_t end_slot(const ScopeSettings &s) {
 } // namespace
 
 Scope::Scope(const ScopeSettings &settings)
-    : Recorder(settings.origin + first_slot(settings) * settings.cycles_per_slot,
-               settings.origin + end_slot(settings) * settings.cycles_per_slot),
-      s(settings), kernels(available_kernels().at(s.kernels)), phases(s.taps.size()),
-      history(s.taps[0].size() - 1), next_sample(first_slot(s) * phases), power(chunk),
-      slots(history + chunk, s.weights.levels[size_t(Activity::alu)]), phase(chunk), signal(chunk * phases),
-      noise(noise_block) {}
+    : Recorder(0, 0), s(settings), kernels(available_kernels().at(s.kernels)), phases(s.taps.size()),
+      history(s.taps.at(0).size() - 1), power(chunk), slots(history + chunk), phase(chunk),
+      signal(chunk * phases), noise(noise_block) {}
+
+void Scope::start(uint64_t origin, uint64_t noise_seed) {
+    first_cycle = origin + first_slot(s) * s.cycles_per_slot;
+    end_cycle = origin + end_slot(s) * s.cycles_per_slot;
+    seed = noise_seed;
+    next_sample = first_slot(s) * phases;
+    noise_end = partial_cycles = partial_sum = 0;
+    std::fill_n(slots.begin(), history, s.weights[size_t(Activity::alu)]);
+}
 
 size_t Scope::record(Machine &machine, uint64_t budget, int16_t *out) {
     int16_t *end = out;
     trace(machine, budget, [&](int first, int count) {
         if (const int filled = fill_slots(first, count)) {
             filter(filled);
-            end = digitise(end, filled * phases);
+            end = digitise(end, filled * phases, machine.stop != Stop::budget);
         }
     });
     return size_t(end - out);
@@ -67,13 +73,16 @@ void Scope::filter(int count) {
     std::copy_n(slots.begin() + count, history, slots.begin());
 }
 
-int16_t *Scope::digitise(int16_t *out, uint64_t count) {
+// A short trace needs little of a block of noise, so no more is made than the `last` samples take.
+int16_t *Scope::digitise(int16_t *out, uint64_t count, bool last) {
     const uint64_t base = next_sample, end = std::min(base + count, s.end_sample);
     next_sample += count;
     for (uint64_t at = std::max(base, s.first_sample); at < end;) {
-        if (at / noise_block != noise_index && s.sigma != 0)
-            kernels.noise(noise.data(), s.seed, noise_index = at / noise_block);
         const uint64_t within = at % noise_block, taken = std::min(end - at, noise_block - within);
+        if (at + taken > noise_end && s.sigma != 0) {
+            noise_end = std::min(at - within + noise_block, last ? end : s.end_sample);
+            kernels.noise(noise.data(), seed, at / noise_block, int(noise_end - (at - within)));
+        }
         kernels.digitise(out, &signal[at - base], &noise[within], int(taken), s.sigma, s.offset);
         out += taken;
         at += taken;

@@ -13,15 +13,16 @@ struct ScopeSettings {
     uint64_t cycles_per_slot;
     std::vector<std::vector<float>> taps; // for each phase, in ADC steps for a unit of fixed-point power
     float sigma, offset;                  // in ADC steps
-    uint64_t seed;
-    uint64_t origin;                   // the cycle at which sample 0 begins
-    uint64_t first_sample, end_sample; // the window
-    size_t kernels;                    // an index into available_kernels()
+    uint64_t first_sample, end_sample;    // the window
+    size_t kernels;                       // an index into available_kernels()
 };
 
 class Scope : public Recorder {
 public:
     explicit Scope(const ScopeSettings &settings);
+
+    // Begins a trace whose sample 0 starts at the cycle `origin`.
+    void start(uint64_t origin, uint64_t noise_seed);
 
     size_t room_for(uint64_t budget) const { return ((budget + overshoot) / s.cycles_per_slot + 1) * phases; }
 
@@ -31,13 +32,13 @@ public:
 private:
     int fill_slots(int first, int count);
     void filter(int count);
-    int16_t *digitise(int16_t *out, uint64_t count);
+    int16_t *digitise(int16_t *out, uint64_t count, bool last);
 
     const ScopeSettings s;
     const Kernels &kernels;
     const size_t phases, history;
-    uint64_t next_sample;
-    uint64_t noise_index = ~uint64_t(0);
+    uint64_t seed = 0, next_sample = 0;
+    uint64_t noise_end = 0;  // the sample up to which `noise` is filled, from the start of its block
     int64_t partial_sum = 0; // of the slot that is being filled
     uint64_t partial_cycles = 0;
     std::vector<int32_t> power, slots; // `slots` starts with the `history` that the filter still needs
