@@ -18,6 +18,7 @@ from .attribution import check_in_step as check_in_step
 from .attribution import locate_leaks as locate_leaks
 from .audit import run_audit as run_audit
 from .capture import Operation as Operation
+from .capture import Subject as Subject
 from .capture import generate_key as generate_key
 from .capture import read_key as read_key
 from .capture import write_key as write_key

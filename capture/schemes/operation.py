@@ -13,7 +13,7 @@ from ..bench import Bench
 from ..errors import WrongResultError
 from ..protocol.device import Device, Field
 from ..protocol.simpleserial import RefusedError
-from ..subject.base import Subject
+from ..subject.base import Subject, Title
 from ..subject.phases import WHOLE, Span
 from ..subject.plans import PLANS, Plan, Variation
 from ..subject.randomness import stream
@@ -142,6 +142,10 @@ class Operation(Subject[Case[Any]]):
         }
 
     @property
+    def title(self) -> Title:
+        return Title(self.spec.job, self.spec.target, self.spec.label)
+
+    @property
     def secret_plan(self) -> Plan:
         if self.spec.op == "public" and self.scheme.takes_input(self.spec):
             return PLANS["input"]  # the secret is the message
@@ -188,9 +192,15 @@ class Operation(Subject[Case[Any]]):
         smallest = min(runs[0].input, *others)  # and so below every modulus
         return [run._replace(input=smallest) for run in runs]
 
+    def inputs(self, values: Case[Any]) -> Mapping[str, bytes]:
+        return {"input": values.input.to_bytes(self.scheme.value_bytes(self.key))}
+
+    def exponents(self, values: Case[Any]) -> list[int]:
+        return self.scheme.exponents(values, self.spec)
+
     def secrets(self, values: Case[Any]) -> Mapping[str, bytes]:
         """With the public part of the key, which changes with it, and what the core's loops walk through."""
-        exponents = self.scheme.exponents(values, self.spec)
+        exponents = self.exponents(values)
         numbers = values.key.fields(secret=True) | {f"exponent{n}": each for n, each in enumerate(exponents)}
         return {name: number.to_bytes(self.scheme.value_bytes(self.key)) for name, number in numbers.items()}
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from random import Random
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from leaklab.firmware import Image
 
@@ -40,6 +40,14 @@ class Trial(Protocol):
         """Wait for the end and return the output. One that is known to be wrong raises."""
 
 
+class Title(NamedTuple):
+    """What tells one row of a table from the others."""
+
+    job: str
+    target: str
+    label: str
+
+
 class Subject(ABC, Generic[V]):
     """A subject says how to vary each role of its fields. Plans and audits are written over those."""
 
@@ -50,6 +58,10 @@ class Subject(ABC, Generic[V]):
     @property
     @abstractmethod
     def image(self) -> Image: ...
+
+    @property
+    @abstractmethod
+    def title(self) -> Title: ...
 
     @property
     @abstractmethod
@@ -74,6 +86,14 @@ class Subject(ABC, Generic[V]):
     @abstractmethod
     def edge_secrets(self, values: V, rng: Random) -> list[V]:
         """The values with secrets that chance would not bring."""
+
+    @abstractmethod
+    def inputs(self, values: V) -> Mapping[str, bytes]:
+        """By name, to show beside a run's output."""
+
+    @abstractmethod
+    def exponents(self, values: V) -> list[int]:
+        """The truth to hold an attack against, once it is over."""
 
     @abstractmethod
     def secrets(self, values: V) -> Mapping[str, bytes]:
@@ -108,6 +128,10 @@ class Subject(ABC, Generic[V]):
     def trial(self, plan: Plan, span: Span, seed: int, index: int) -> Trial:
         """Run number `index` of a plan. It depends on the arguments alone."""
         return self.trial_in(span, *self.values(plan, seed, index))
+
+    def fixed_trial(self, seed: int, span: Span = WHOLE) -> Trial:
+        """The one run that stands for the subject where it is run, timed or profiled."""
+        return self.trial_in(span, self.fixed(seed), stream(seed, "execute"))
 
     def trial_in(self, span: Span, values: V, rng: Random) -> Trial:
         """`trial_of`, narrowed to the span's function if it names one."""

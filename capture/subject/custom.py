@@ -1,16 +1,18 @@
 """A user's image with its config, as a subject."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
+from io import BytesIO
 from random import Random
 from typing import Any
 
 from leaklab.firmware import Image
 from leaklab.traces import InputError
 
-from .base import Subject, Trial
+from .base import Subject, Title, Trial
 from .config import FirmwareConfig
-from .fields import Role, Values, masked
+from .fields import Role, Values, find_field, hex_bytes, masked
 from .harness import Harness
 from .phases import WHOLE, Span
 from .plans import PLANS, Plan, Variation
@@ -65,6 +67,38 @@ class CustomFirmware(Subject[Values]):
         }
 
     @property
+    def title(self) -> Title:
+        label = self.config.file if self.masks else f"{self.config.file} without masks"
+        return Title(self.config.function or "firmware", self.original.chip.target, label)
+
+    def with_values(self, values: Mapping[str, str | bytes]) -> "CustomFirmware":
+        """The same firmware, with fixed values for these fields. Text is hex."""
+        fields = dict(self.config.fields)
+        for name, value in values.items():
+            try:
+                field = find_field(fields, name)
+                given = hex_bytes(value if isinstance(value, str) else value.hex(), field.size, "the value")
+                if field.role == "mask":
+                    raise ValueError("a mask is fresh in every run, so it takes no value")
+                if int.from_bytes(given, field.order) not in field.numbers:
+                    raise ValueError(f"the value must be at least 1 and less than {field.below}")
+            except ValueError as error:
+                raise InputError(f"cannot set {name}: {error}") from None
+            fields[name] = field.model_copy(update={"value": given.hex()})
+        return replace(self, config=self.config.model_copy(update={"fields": fields})) if values else self
+
+    def split(self, role: Role, text: str, what: str) -> Values:
+        """Share out hex among the fields of a role, in their order."""
+        sizes = {name: self.config.fields[name].size for name in self.config.named(role)}
+        if not sizes:
+            raise InputError(f"{what} sets the fields whose role is {role}, and {self} has none")
+        try:
+            content = BytesIO(hex_bytes(text, sum(sizes.values()), what))
+        except ValueError as error:
+            raise InputError(f"{error}; it is the bytes of {' and '.join(sizes)}") from None
+        return {name: content.read(size) for name, size in sizes.items()}
+
+    @property
     def secret_plan(self) -> Plan:
         if not self.config.named("secret"):
             raise InputError(f"{self} has no field whose role is secret, so there is nothing to audit")
@@ -108,6 +142,13 @@ class CustomFirmware(Subject[Values]):
                 if int.from_bytes(value, field.order) in field.numbers:
                     found.append({**values, name: value})
         return found
+
+    def inputs(self, values: Values) -> Values:
+        return {name: value for name, value in values.items() if self.config.fields[name].role != "output"}
+
+    def exponents(self, values: Values) -> list[int]:
+        fields = self.config.fields
+        return [int.from_bytes(value, fields[name].order) for name, value in self.secrets(values).items()]
 
     def secrets(self, values: Values) -> Values:
         return {name: values[name] for name in self.config.named("secret")}

@@ -34,6 +34,11 @@ def bench_settings(name: str | Path, **changes: Any) -> SimulatorSettings | Chip
             raise InputError(f'{path}: kind is "simulator" or "chipwhisperer", not {kind!r}')
 
 
+def unmodelled_on(bench: Bench) -> tuple[str, ...]:
+    """What a simulator and its forks have let through since it was programmed, in words."""
+    return tuple(getattr(bench, "unmodelled", ()))
+
+
 def open_bench(bench: Bench | str | Path | Any = "simulator", **changes: Any) -> Bench:
     """The bench that a TOML file or a shipped name describes, or one around a scope that you have set up.
 

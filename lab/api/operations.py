@@ -1,6 +1,7 @@
 """The everyday calls: prepare an operation, run it once, record it."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,6 @@ from leaklab.capture import (
 from leaklab.capture.schemes import Key
 from leaklab.capture.subject.base import Subject
 from leaklab.capture.subject.hexadecimal import parse_hex
-from leaklab.capture.subject.randomness import stream
 from leaklab.firmware import CLOCK_HZ, Spec, build
 from leaklab.traces import (
     InputError,
@@ -29,7 +29,7 @@ from leaklab.traces import (
     open_traces,
 )
 
-from .benches import open_bench
+from .benches import open_bench, unmodelled_on
 from .cluster import Cluster, connect
 
 
@@ -75,11 +75,14 @@ def save_image(operation: Operation, folder: Path | str, force: bool = False) ->
 
 @dataclass(frozen=True)
 class Execution:
-    output: bytes  # most significant byte first
+    output: bytes  # ours, most significant byte first; a user's as the firmware gives it
     cycles: int  # from the input in RAM to the output in RAM
     ram_bytes: int  # with the peak stack
     flash_bytes: int
     source: str  # of the cycle count
+    input: bytes = b""
+    fields: Mapping[str, bytes] = field(default_factory=dict)  # what went in, by name
+    unmodelled: tuple[str, ...] = ()  # what the simulator was told to let through
 
     @property
     def value(self) -> int:
@@ -91,20 +94,29 @@ class Execution:
         return self.cycles / CLOCK_HZ
 
     def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "output": self.output.hex(), "seconds": self.seconds}
+        return {
+            **asdict(self),
+            "input": self.input.hex(),
+            "output": self.output.hex(),
+            "fields": {name: value.hex() for name, value in self.fields.items()},
+            "seconds": self.seconds,
+        }
 
 
-def execute(operation: Operation, bench: Bench | str | Path = "simulator", seed: int = 0) -> Execution:
-    """Run the operation once on its fixed input. The result is checked against Python integers."""
-    bench, image = open_bench(bench), operation.image
+def execute(operation: Subject[Any], bench: Bench | str | Path = "simulator", seed: int = 0) -> Execution:
+    """Run a subject once on its fixed values. The result of our own is checked against Python integers."""
+    bench, image, trial = open_bench(bench), operation.image, operation.fixed_trial(seed)
     bench.program(image)
-    run = run_trial(bench, operation.trial_of(operation.fixed_case(seed), stream(seed, "execute")))
+    run = run_trial(bench, trial)
     assert run.output is not None and run.cycles is not None  # only a window halts a run
     # A board cannot see its stack; the simulator runs the same image.
     stack = run.peak_stack
     ram = execute(operation, seed=seed).ram_bytes if stack is None else image.static_bytes + stack
     source = bench.settings().get("cycle_counts", bench.source)  # a Nano cannot time the trigger
-    return Execution(run.output, run.cycles, ram, image.flash_bytes, source)
+    fields = operation.inputs(operation.fixed(seed))
+    return Execution(
+        run.output, run.cycles, ram, image.flash_bytes, source, trial.input, fields, unmodelled_on(bench)
+    )
 
 
 @guarding_inputs()

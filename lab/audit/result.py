@@ -34,6 +34,7 @@ class AuditResult:
     reason: str = ""  # why it is inconclusive
     notes: tuple[str, ...] = ()
     source: str = "simulated"
+    unmodelled: tuple[str, ...] = ()  # what the simulator was told to let through
 
     @property
     def verdict(self) -> Literal["leak", "pass", "inconclusive"]:
@@ -81,7 +82,9 @@ class AuditResult:
         return rows if self.findings else []
 
     def text(self) -> str:
-        return "\n".join([self.summary(), *aligned(self.rows()), *(f"Note: {note}." for note in self.notes)])
+        notes = [f"Note: {note}." for note in self.notes]
+        notes += [f"Not modelled: {each}." for each in self.unmodelled]
+        return "\n".join([self.summary(), *aligned(self.rows()), *notes])
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -95,6 +98,7 @@ class AuditResult:
             "addresses": [finding.to_json() for finding in self.addresses],
             "reason": self.reason or None,
             "notes": list(self.notes),
+            "unmodelled": list(self.unmodelled),
             "summary": self.summary(),
         }
 

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from functools import partial
 from typing import Any
 
+from leaklab.api.benches import unmodelled_on
 from leaklab.capture import Acquisition, SimulatorBench, Span, Subject, run_trial
 from leaklab.capture.recording.annotations import path_of
 from leaklab.traces import InputError, Progress, Window
@@ -76,7 +77,15 @@ def run_audit(
         reason = "the secrets change nothing in the code that ran; check that they reach it"
     firmware_hash = subject.describe()["firmware_hash"]
     return AuditResult(
-        str(subject), firmware_hash, span.phase, secrets, inputs, findings, reason, tuple(places.notes)
+        str(subject),
+        firmware_hash,
+        span.phase,
+        secrets,
+        inputs,
+        findings,
+        reason,
+        tuple(places.notes),
+        unmodelled=unmodelled_on(bench),
     )
 
 

@@ -4,16 +4,15 @@ from typing import Annotated
 
 from typer import Option
 
-from .choices import Choices, takes_choices
+from .choices import Choices
 from .command import VERDICT_STATUS, Outcome, progress_bar
 from .options import Seed
-from .subject import FirmwareFile, choose_subject
+from .subject import choose_subject, takes_subject
 
 
-@takes_choices()
+@takes_subject()
 def audit(
     choices: Choices,
-    firmware: FirmwareFile = None,
     secrets: Annotated[int, Option(help="How many secrets to compare on each input.")] = 8,
     inputs: Annotated[
         int | None, Option(help="How many public inputs. Default: 2, or up to 128 for short code.")
@@ -30,7 +29,7 @@ def audit(
     """Find the branches and addresses that depend on secrets. Exits with 1 if there are any."""
     from leaklab.audit import run_audit
 
-    subject = choose_subject(choices, firmware, seed)
+    subject = choose_subject(choices, seed)
     with progress_bar("audit") as progress:
         result = run_audit(
             subject,

@@ -76,6 +76,10 @@ def say(message: str) -> None:
     typer.echo(message, err=True)
 
 
+def unmodelled_lines(unmodelled: Iterable[str]) -> list[str]:
+    return [f"Not modelled: {each}." for each in unmodelled]
+
+
 @contextmanager
 def progress_bar(description: str) -> Iterator["Progress"]:
     """Yield a function that takes (done, total) and draws a bar on standard error."""

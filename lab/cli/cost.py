@@ -5,9 +5,10 @@ from typing import Annotated
 
 from typer import Option
 
-from .choices import Choices, takes_choices
+from .choices import Choices
 from .command import Outcome, progress_bar
 from .options import Force, PlotFile, Seed
+from .subject import choose_subject, takes_subject
 
 _COMPARED = "What to compare: repeat an option, or use commas"
 
@@ -125,7 +126,7 @@ def overhead(
     return Outcome({**result.to_json(), "csv": csv, "plot": plot}, result.table())
 
 
-@takes_choices()
+@takes_subject(values=True)
 def profile(
     choices: Choices,
     phase: Annotated[str, Option(help="blind, core, unblind or all.")] = "all",
@@ -134,9 +135,9 @@ def profile(
     """Count one operation's cycles by function."""
     import leaklab
 
-    operation = leaklab.prepare(**choices, seed=seed)
-    result = leaklab.profile(operation, phase, seed)
-    return Outcome({**operation.firmware.describe(), **result.to_json()}, result.table())
+    subject = choose_subject(choices, seed)
+    result = leaklab.profile(subject, phase, seed)
+    return Outcome({**subject.describe(), **result.to_json()}, result.table())
 
 
 COMMANDS = {"overhead": overhead, "profile": profile}

@@ -6,9 +6,9 @@ from typing import Annotated
 from typer import Option
 
 from .choices import Choices, takes_choices
-from .command import Outcome, progress_bar
+from .command import Outcome, progress_bar, unmodelled_lines
 from .options import BenchName, ClusterAddress, Force, SampleWindow, Seed
-from .subject import FirmwareFile, choose_subject
+from .subject import choose_subject, takes_subject
 
 
 @takes_choices("input", "nonce")
@@ -66,22 +66,23 @@ def keygen(
     return Outcome(data, f"wrote a {key.bits}-bit {key.scheme} key to {out}")
 
 
-@takes_choices()
+@takes_subject(values=True)
 def execute(choices: Choices, bench: BenchName = "simulator", seed: Seed = 0) -> Outcome:
     """Run one operation and show its result and cost."""
     from leaklab.api import operations
 
-    operation = operations.prepare(**choices, seed=seed)
-    done = operations.execute(operation, bench, seed)
-    given = operation.fixed_case(seed).input.to_bytes(operation.scheme.value_bytes(operation.key)).hex()
-    lines = [
-        f"{operation.spec} ({done.source})",
-        f"input   {given}",
-        f"output  {done.output.hex()}",
-        f"cycles  {done.cycles:,} ({done.seconds:.3g} s at 7.37 MHz)",
-        f"memory  {done.ram_bytes:,} bytes of RAM, {done.flash_bytes:,} of flash",
+    subject = choose_subject(choices, seed)
+    done = operations.execute(subject, bench, seed)
+    rows = [
+        *((name, value.hex()) for name, value in done.fields.items()),
+        ("output", done.output.hex()),
+        ("cycles", f"{done.cycles:,} ({done.seconds:.3g} s at 7.37 MHz)"),
+        ("memory", f"{done.ram_bytes:,} bytes of RAM, {done.flash_bytes:,} of flash"),
     ]
-    return Outcome({**operation.firmware.describe(), "input": given, **done.to_json()}, "\n".join(lines))
+    width = max(len(name) for name, _ in rows)
+    lines = [f"{subject} ({done.source})", *(f"{name:{width}}  {value}" for name, value in rows)]
+    lines += unmodelled_lines(done.unmodelled)
+    return Outcome({**subject.describe(), **done.to_json()}, "\n".join(lines))
 
 
 def _parse_rate(text: str | None) -> float | None:
@@ -97,11 +98,10 @@ def _parse_rate(text: str | None) -> float | None:
         ) from None
 
 
-@takes_choices()
+@takes_subject()
 def capture(
     choices: Choices,
     out: Annotated[Path, Option(help="The HDF5 file to write.", show_default=False)],
-    firmware: FirmwareFile = None,
     traces: Annotated[int, Option(help="How many traces, both classes together.")] = 1,
     plan: Annotated[str, Option(help="repeat, input, exponent, key or special.")] = "repeat",
     phase: Annotated[str, Option(help="What raises the trigger: blind, core, unblind or all.")] = "core",
@@ -134,7 +134,7 @@ def capture(
     """Record power traces into an HDF5 file."""
     from leaklab.api.operations import record
 
-    operation = choose_subject(choices, firmware, seed)
+    operation = choose_subject(choices, seed)
     with progress_bar("capture") as progress:
         stored = record(
             operation,
@@ -165,14 +165,14 @@ def capture(
             "source": stored.source,
             "samples_per_cycle": rate,
         }
+        data["unmodelled"] = unmodelled = stored.attributes.get("unmodelled", [])
         coverage = stored.attributes.get("coverage")
     pace = f", one for every {1 / rate:g} cycles" if rate < 1 else ""
     if coverage:
         data["coverage"] = coverage
         pace = f", covering {coverage['part']} ({coverage['method']})"
-    return Outcome(
-        data, f"{out}: {count:,} {data['source']} trace{'s' * (count != 1)} of {samples:,} samples{pace}"
-    )
+    line = f"{out}: {count:,} {data['source']} trace{'' if count == 1 else 's'} of {samples:,} samples{pace}"
+    return Outcome(data, "\n".join([line, *unmodelled_lines(unmodelled)]))
 
 
 COMMANDS = {"build": build, "keygen": keygen, "exec": execute, "capture": capture}

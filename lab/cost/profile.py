@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from leaklab.capture import Acquisition, Operation, SimulatorBench, Span
+from leaklab.api.benches import unmodelled_on
+from leaklab.capture import Acquisition, SimulatorBench, Span, Subject, run_trial
 from leaklab.capture.recording.annotations import path_of
-from leaklab.capture.subject.randomness import stream
 from leaklab.firmware.sourcemap import SourceMap
 from leaklab.reporting.tables import Table
 
@@ -17,6 +17,7 @@ from leaklab.reporting.tables import Table
 class Profile:
     subject: str
     functions: dict[str, int]  # the cycles spent in each function itself, most first
+    unmodelled: tuple[str, ...] = ()
 
     @property
     def cycles(self) -> int:
@@ -27,24 +28,30 @@ class Profile:
             [name, f"{cycles:,}", f"{cycles / self.cycles:.2%}"] for name, cycles in self.functions.items()
         ]
         rows.append(["all", f"{self.cycles:,}", "100.00%"])
-        return Table(
-            f"{self.subject} (simulated)", ["function, without its callees", "cycles", "share"], rows
-        )
+        headers = ["function, without its callees", "cycles", "share"]
+        notes = [f"Not modelled: {each}." for each in self.unmodelled]
+        return Table(f"{self.subject} (simulated)", headers, rows, notes)
 
     def to_json(self) -> dict[str, Any]:
-        return {"source": "simulated", "cycles": self.cycles, "functions": self.functions}
+        return {
+            "source": "simulated",
+            "cycles": self.cycles,
+            "functions": self.functions,
+            "unmodelled": list(self.unmodelled),
+        }
 
 
-def profile(operation: Operation, phase: str = "all", seed: int = 0) -> Profile:
+def profile(operation: Subject[Any], phase: str = "all", seed: int = 0) -> Profile:
     """Count every cycle of one run by the function that it falls in."""
     bench, image = SimulatorBench(), operation.image
     bench.program(image)
-    trial = operation.trial_of(operation.fixed_case(seed), stream(seed, "execute"), Span(phase))
-    counts = np.zeros(image.chip.flash.stop, np.int64)
+    trial = operation.fixed_trial(seed, Span(phase))
+    run_trial(bench, trial)  # to its reply, so that a refusal or a crash is not profiled as the operation
+    counts = np.zeros(max(address + len(data) for address, data in image.segments), np.int64)
     for block in path_of(bench, trial, Acquisition()):
         counts += np.bincount(block.instruction, minlength=len(counts))
 
     source_map, functions = SourceMap(image), Counter[str]()
     for address in np.flatnonzero(counts).tolist():
         functions[source_map.locate(address).function or "?"] += int(counts[address])
-    return Profile(str(operation.spec), dict(functions.most_common()))
+    return Profile(str(operation), dict(functions.most_common()), unmodelled_on(bench))
