@@ -1,21 +1,24 @@
 """The description of an image to build."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Never
 
 from .arch import architecture_of
 from .chips import Chip, find_chip
 from .errors import SpecError
 from .names import look_up
 from .schemes import SCHEMES, Program
-from .variants import EXPONENTIATIONS, HARDENED, HARDENING, SUBTRACTIONS, WINDOW_BITS, Switches
+from .variants import EXPONENTIATIONS, HARDENED, HARDENING, SUBTRACTIONS, SWITCH_TYPES, WINDOW_BITS, Switches
 
 OPERATIONS = ("private", "public")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Spec:
-    """Scheme, variant, multiplier and chip are independent choices. Names are checked at once."""
+class Spec(Switches[None]):
+    """Scheme, variant, multiplier and chip are independent choices. Names are checked at once.
+
+    Each switch that is not None overrides the variant's.
+    """
 
     target: str = "cw308-xmega"
     variant: str = "constant-time"
@@ -25,17 +28,8 @@ class Spec:
     op: str = "private"
     multiplier: str | None = None  # None takes the fastest that fits
 
-    # Each switch that is not None overrides the variant's.
-    exponentiation: str | None = None
-    window_bits: int | None = None
-    subtraction: str | None = None
-    message_blinding: bool | None = None
-    exponent_blinding: bool | None = None
-    modulus_blinding: bool | None = None
-    masked_table: bool | None = None
-    fault_check: bool | None = None
-
     def __post_init__(self) -> None:
+        self.chip.require_hal()
         scheme = look_up("scheme", self.scheme, SCHEMES)
         names = {
             "scheme": scheme.name,
@@ -69,7 +63,8 @@ class Spec:
     def job(self) -> str:
         """What is computed, such as "RSA-1024 CRT"."""
         name = SCHEMES[self.scheme].title.format(bits=self.bits)
-        return " ".join([name, *["CRT"] * self.crt, *[self.op] * (self.op != "private")])
+        name = f"{name} CRT" if self.crt else name
+        return name if self.op == "private" else f"{name} {self.op}"
 
     @property
     def chip(self) -> Chip:
@@ -79,11 +74,11 @@ class Spec:
     def overrides(self) -> dict[str, Any]:
         """The switches that differ from the variant's own."""
         own = SCHEMES[self.scheme].variants[self.variant].switches
-        given = {field.name: getattr(self, field.name) for field in fields(Switches)}
+        given = {name: getattr(self, name) for name in SWITCH_TYPES}
         return {name: value for name, value in given.items() if value not in (None, getattr(own, name))}
 
     @property
-    def switches(self) -> Switches:
+    def switches(self) -> Switches[Never]:
         return replace(SCHEMES[self.scheme].variants[self.variant].switches, **self.overrides)
 
     @property

@@ -1,6 +1,7 @@
 """Countermeasures as switches, and the named sets of them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from typing import Any, Generic, Never, TypeVar, get_args
 
 EXPONENTIATIONS = ("binary", "window")
 SUBTRACTIONS = ("branch", "liu", "gulen")
@@ -8,28 +9,40 @@ WINDOW_BITS = range(1, 7)
 HARDENING = ("modulus_blinding", "masked_table", "fault_check")  # switches that only some schemes have
 
 
-@dataclass(frozen=True)
-class Switches:
-    exponentiation: str = "binary"
-    window_bits: int = 4
-    subtraction: str = "branch"
-    message_blinding: bool = False
-    exponent_blinding: bool = False
-    modulus_blinding: bool = False
-    masked_table: bool = False
-    fault_check: bool = False
+Unset = TypeVar("Unset")
+_UNSET: Any = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Switches(Generic[Unset]):
+    """A variant sets them all: `Switches[Never]`. A spec or a config may leave any None: `Switches[None]`."""
+
+    exponentiation: str | Unset = _UNSET
+    window_bits: int | Unset = _UNSET
+    subtraction: str | Unset = _UNSET
+    message_blinding: bool | Unset = _UNSET
+    exponent_blinding: bool | Unset = _UNSET
+    modulus_blinding: bool | Unset = _UNSET
+    masked_table: bool | Unset = _UNSET
+    fault_check: bool | Unset = _UNSET
+
+
+SWITCH_TYPES: dict[str, type] = {field.name: get_args(field.type)[0] for field in fields(Switches)}
+GUARDS = [name for name, kind in SWITCH_TYPES.items() if kind is bool]
+_OFF: dict[str, Any] = dict.fromkeys(GUARDS, False)
+PLAIN = Switches[Never](exponentiation="binary", window_bits=4, subtraction="branch", **_OFF)
 
 
 @dataclass(frozen=True)
 class Variant:
     name: str
     summary: str
-    switches: Switches
+    switches: Switches[Never]
 
 
 def _ladder(*steps: tuple[str, str, dict]) -> dict[str, Variant]:
     """Each variant adds its switches to those of the one before."""
-    variants, switches = {}, Switches()
+    variants, switches = {}, PLAIN
     for name, summary, added in steps:
         switches = replace(switches, **added)
         variants[name] = Variant(name, summary, switches)

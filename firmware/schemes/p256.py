@@ -1,11 +1,12 @@
 """P-256's variants and sources."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..errors import SpecError
 from ..kernels import Kernels
 from ..kernels.avr import p256 as avr_field
-from ..variants import Switches, Variant
+from ..variants import PLAIN, Variant
 from .scheme import Program, Scheme
 
 if TYPE_CHECKING:
@@ -21,7 +22,8 @@ _METHODS = {
 
 def _variant(name: str, summary: str, method: str, window_bits: int = 1, blinded: bool = False) -> Variant:
     """Blinding the message is giving the point a random Z; blinding the exponent is adding r n."""
-    return Variant(name, summary, Switches(method, window_bits, "masked", blinded, blinded))
+    switches = replace(PLAIN, exponentiation=method, window_bits=window_bits, subtraction="masked")
+    return Variant(name, summary, replace(switches, message_blinding=blinded, exponent_blinding=blinded))
 
 
 _VARIANTS = (

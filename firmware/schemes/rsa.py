@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ..errors import SpecError
-from ..variants import HARDENED, VARIANTS
+from ..variants import GUARDS, HARDENED, VARIANTS
 from .scheme import Program, Scheme
 
 if TYPE_CHECKING:
@@ -21,7 +21,6 @@ _SOURCES = {
         "random/random.c",
     ),
 }
-_GUARDS = ("message_blinding", "exponent_blinding", "modulus_blinding", "masked_table", "fault_check")
 
 
 def _program(spec: "Spec") -> Program:
@@ -30,11 +29,12 @@ def _program(spec: "Spec") -> Program:
         raise SpecError("CRT needs the primes, so it is for the private operation only; leave out --crt")
     switches = spec.switches
     part_bytes = 2 * -(-spec.bits // (32 if spec.crt else 16))  # whole 16-bit words, on every chip
-    guards = {name.upper(): private and getattr(switches, name) for name in _GUARDS}
+    guards = {name.upper(): private and getattr(switches, name) for name in GUARDS}
     if guards["MASKED_TABLE"] and switches.exponentiation != "window":
         raise SpecError("masked_table hides the reads of a window's table, and the binary method has none")
     # A blinded modulus is 32 bits longer, and a masked entry 16 bits longer than the modulus.
     room = 4 * guards["MODULUS_BLINDING"] + 2 * guards["MASKED_TABLE"]
+    crt = "--crt, " if private and not spec.crt else ""
     return Program(
         _SOURCES[spec.op],
         operand_bytes=max(part_bytes + room, 16),
@@ -47,7 +47,7 @@ def _program(spec: "Spec") -> Program:
             **guards,
         },
         draws_random=any(guards[name] for name in ("EXPONENT_BLINDING", "MODULUS_BLINDING", "MASKED_TABLE")),
-        advice=f"Try {'--crt, ' * (private and not spec.crt)}a narrower --window-bits, or a smaller key",
+        advice=f"Try {crt}a narrower --window-bits, or a smaller key",
     )
 
 
