@@ -8,7 +8,7 @@ import re
 from difflib import get_close_matches
 
 from leaklab.firmware import Image
-from leaklab.firmware.debug.symbols import Definition
+from leaklab.firmware.debug.symbols import Definition, readable
 from leaklab.traces import InputError
 
 _KEEP = {
@@ -21,7 +21,7 @@ def find_function(image: Image, name: str) -> Definition:
     """One that takes the arguments that its source declares, so that it can be called."""
     copies = function_copies(image, name)
     for each in copies:
-        if not each.is_clone or each.symbol == name.rpartition(":")[2]:
+        if not each.is_clone or name.endswith(each.symbol[len(each.original) :]):
             return each
     raise InputError(
         f"the compiler has kept {name} only as {copies[0].symbol}, whose arguments may differ from the "
@@ -60,21 +60,22 @@ def _find(image: Image, name: str, kind: str) -> list[Definition]:
         advice = f"did you mean {close[0]}? If not, " if close else ""
         raise InputError(f"the image has no {kind} {name!r}; {advice}{_KEEP[kind]}")
     # As in C, a global is what the bare name means, whatever statics other files have.
-    if exported := [each for each in found if each.file is None and each.symbol == name]:
-        return exported + [each for each in found if each.is_clone]
-    whole = {each.address: each for each in found if not each.is_clone}
-    if (
-        len(whole) > 1
-        or len({(each.file, each.symbol.partition(".")[0]) for each in found if each.is_clone}) > 1
-    ):
+    exported = [each for each in found if each.file is None and each.symbol == name]
+    if len(exported) == 1:
+        return exported + [each for each in found if each.is_clone and each not in exported]
+    found = list({each.address: each for each in found}.values())
+    originals = {(each.file, each.original) for each in found}
+    if len(originals) > 1 or sum(not each.is_clone for each in found) > 1:
         choices = ", ".join(_unique_name(each, found) for each in found)
         raise InputError(f"the image has {len(found)} {kind}s called {name!r}; choose one of {choices}")
-    return list({each.address: each for each in found}.values())
+    return found
 
 
 def _names(definition: Definition) -> list[str]:
-    names = [definition.symbol, definition.name]
-    return [*names, *(f"{definition.file}:{name}" for name in names if definition.file)]
+    """The plainest first."""
+    prefixes = ["", f"{definition.file}:"] if definition.file else [""]
+    names = (definition.name, readable(definition.symbol), definition.symbol)
+    return [prefix + name for name in names for prefix in prefixes]
 
 
 def _unique_name(definition: Definition, rivals: list[Definition]) -> str:

@@ -107,6 +107,7 @@ def build(spec: Spec) -> Firmware:
 def build_kernels(target: str, multiplier: str | None, operand_bytes: int) -> KernelImage:
     """An image of one multiplier's kernels alone; see src/rig/rig.c."""
     chip = find_chip(target)
+    chip.require_hal()
     for chosen in architecture_of(chip).candidates(chip, multiplier):
         kernels = _generate(chosen, chip, operand_bytes)
         elf = _compile(chip, kernels, ("rig/rig.c", "bignum/kernel.c"), {}, False)

@@ -55,6 +55,7 @@ def compile_image(
 
     `trim` drops what nothing calls.
     """
+    chip.require_hal()
     toolchain = architecture_of(chip).toolchain
     files = [*_hal_sources(chip), *(SOURCES / source for source in sources)]
     arguments = [

@@ -13,7 +13,7 @@ from intelhex import IntelHex
 from .arch import Architecture, Space, architecture_of
 from .chips import Chip
 from .debug.symbols import Definition, read_definitions
-from .elf import HEX_SECTION
+from .hexfile import HEX_SECTION
 
 
 class Symbol(NamedTuple):
@@ -91,7 +91,7 @@ class Image:
     def variables(self) -> list[range]:
         """The data-space addresses that static variables take."""
         if self.from_hex:
-            return self.arch.initialised(self)
+            return self.arch.likely_variables(self)
         places = [
             (*self.arch.locate(section["sh_addr"], writable=True), section["sh_size"])
             for section in self.parse().iter_sections()
@@ -104,6 +104,16 @@ class Image:
         """The lowest address that the stack may use."""
         ram = self.chip.ram
         return max((part.stop for part in self.variables if part.start in ram), default=ram.start)
+
+    @property
+    def caveats(self) -> list[str]:
+        """What a result for this image should say of it."""
+        if not self.from_hex:
+            return []
+        unlisted = "a HEX file does not list its variables, so"
+        if self.stack_floor == self.chip.ram.start:
+            return [f"{unlisted} a stack that grows into them goes unseen"]
+        return [f"{unlisted} they are taken to end at {self.stack_floor:#06x}, as its start-up code suggests"]
 
     @property
     def static_bytes(self) -> int:

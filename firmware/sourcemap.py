@@ -2,14 +2,14 @@
 
 import posixpath
 from bisect import bisect_right
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from elftools.common.exceptions import DWARFError, ELFError
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.sections import SymbolTableSection
 
+from .debug.lines import Lines, read_lines
+from .debug.symbols import readable
 from .image import Image
 
 
@@ -31,15 +31,8 @@ class Function(NamedTuple):
     name: str
 
 
-class _Lines(NamedTuple):
-    start: int
-    stop: int
-    file: str
-    line: int
-
-
 class SourceMap:
-    """Functions come from the symbol table, so inlined code counts as its caller's. Lines need DWARF."""
+    """Functions come from the symbol table, so inlined code counts as its caller's."""
 
     def __init__(self, image: Image) -> None:
         self._elf = image.parse()
@@ -58,7 +51,7 @@ class SourceMap:
                 continue
             if found and found[-1].stop > start:
                 found[-1] = found[-1]._replace(stop=start)
-            found.append(Function(start, start + size if size else section_end, name))
+            found.append(Function(start, start + size if size else section_end, readable(name)))
             sized_until = start + size
         return found
 
@@ -83,42 +76,8 @@ class SourceMap:
         return sorted(symbols, key=lambda s: (s[0], -s[1], s[3].startswith("_"), s[3]))
 
     @cached_property
-    def _lines(self) -> list[_Lines]:
-        if not self._elf.has_dwarf_info(strict=True):
-            return []
-        try:
-            dwarf = self._elf.get_dwarf_info(relocate_dwarf_sections=False)
-            programs = [dwarf.line_program_for_CU(unit) for unit in dwarf.iter_CUs()]
-            sequences = [each for program in programs if program for each in _sequences(program) if each]
-        except (DWARFError, ELFError):
-            return []  # an address and a function are still worth having
-        # The linker leaves the lines of code that it dropped at address 0, where an AVR has real code too.
-        stops = {function.stop for function in self.functions if self.functions[0].start == 0}
-        at_zero = [each for each in sequences if each[0].start == 0]
-        real = at_zero if len(at_zero) == 1 and at_zero[0][-1].stop in stops else []
-        return sorted(lines for each in sequences if each[0].start or each in real for lines in each)
-
-
-def _sequences(program: Any) -> Iterator[list[_Lines]]:
-    files = _file_names(program)
-    previous = None
-    sequence: list[_Lines] = []
-    for state in (entry.state for entry in program.get_entries() if entry.state):
-        if previous and state.address > previous.address:
-            sequence.append(_Lines(previous.address, state.address, files[previous.file], previous.line))
-        previous = state
-        if state.end_sequence:
-            yield sequence
-            previous, sequence = None, []
-
-
-def _file_names(program: Any) -> dict[int, str]:
-    first = 0 if program["version"] >= 5 else 1
-    folders = dict(enumerate(program["include_directory"], first))
-    return {
-        n: posixpath.join(folders.get(entry.dir_index, b""), entry.name).decode(errors="replace")
-        for n, entry in enumerate(program["file_entry"], first)
-    }
+    def _lines(self) -> list[Lines]:
+        return read_lines(self._elf, [function.stop for function in self.functions])
 
 
 def _covering(spans: list[Any], address: int) -> Any:

@@ -30,7 +30,7 @@ class Architecture(ABC):
     kernels: tuple[Multiplier, ...] = ()
     default_kernels: tuple[str, ...] = (PORTABLE.name,)  # the builder takes the first that fits
 
-    elf_machine: int  # e_machine
+    elf_machine: str  # e_machine, by its name
     # Where an ELF file puts each memory that has addresses of its own. The rest share program memory's.
     spaces: Mapping[Space, range] = {}
 
@@ -78,6 +78,10 @@ class Architecture(ABC):
         """The part that the image says it was built for."""
         return None
 
-    def initialised(self, image: "Image") -> list[range]:
-        """The variables that a well-known start-up routine fills, for an image that does not list them."""
+    def likely_variables(self, image: "Image") -> list[range]:
+        """For an image that does not list its variables."""
         return []
+
+    def handler(self, image: "Image", address: int) -> int:
+        """The handler of an interrupt that takes the core to `address`."""
+        return address

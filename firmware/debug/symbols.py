@@ -27,8 +27,13 @@ class Definition(NamedTuple):
         return source_name(self.symbol)
 
     @property
+    def original(self) -> str:
+        """The symbol of the function that this is a clone of; else its own."""
+        return _CLONE.split(self.symbol)[0]
+
+    @property
     def is_clone(self) -> bool:
-        return _CLONE.search(self.symbol) is not None
+        return self.original != self.symbol
 
 
 def read_definitions(elf: ELFFile, arch: Architecture) -> list[Definition]:
@@ -57,8 +62,13 @@ def read_definitions(elf: ELFFile, arch: Architecture) -> list[Definition]:
 
 def source_name(symbol: str) -> str:
     """Without the compiler's suffixes, and for C++ without the types of the arguments."""
-    stem = symbol.partition(".")[0] or symbol
-    return _demangle(stem) or stem
+    return readable(symbol.partition(".")[0] or symbol)
+
+
+def readable(symbol: str) -> str:
+    """The same with the suffixes, which tell a function's clones apart."""
+    stem, dot, suffixes = symbol.partition(".")
+    return (_demangle(stem) or stem) + dot + suffixes
 
 
 def _demangle(symbol: str) -> str | None:

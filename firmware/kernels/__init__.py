@@ -9,9 +9,3 @@ PORTABLE = Multiplier(
     "the C twins alone, with no assembly",
     lambda chip, size: Kernels("", operand_bytes=size + size % 2, inverse_bytes=2),
 )
-
-
-def multipliers(architecture: str) -> dict[str, Multiplier]:
-    from ..arch import ARCHITECTURES
-
-    return ARCHITECTURES[architecture].multipliers

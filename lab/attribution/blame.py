@@ -11,11 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 from leaklab.analysis.leakage.result import TvlaResult
 from leaklab.analysis.leakage.scan import LEAK
 from leaklab.analysis.leakage.verdict import MISALIGNED, OUT_OF_STEP
-from leaklab.audit.calls import CallTree
+from leaklab.audit.calls import CallTree, enters_interrupt
 from leaklab.audit.lockstep import Lockstep, Site
 from leaklab.audit.places import Places
-from leaklab.audit.variations import Testable
-from leaklab.capture import Acquisition
+from leaklab.capture import Acquisition, Subject
 from leaklab.capture.recording.annotations import path_of
 from leaklab.capture.schemes import Key
 from leaklab.traces import Progress, TraceSet, Window
@@ -42,7 +41,7 @@ def locate_leaks(
     result: TvlaResult,
     labels: ArrayLike | None = None,
     *,
-    firmware: Testable | Path | str | None = None,
+    firmware: Subject[Any] | Path | str | None = None,
     key: Key | Path | str | None = None,
     progress: Progress | None = None,
 ) -> Culprits:
@@ -120,6 +119,7 @@ def _partings(
     varied = {branch for pair in pairs for branch in disagreements(outcomes(run, branches) for run in pair)}
     others = disagreements(outcomes(run, branches) for index, run in runs.items() if labels[index] == 0)
     ranks = {branch: int(branch in others) if branch in varied else 2 for branch in branches}
+    ranks |= {branch: 1 for branch in branches if enters_interrupt(branch)}
     return sorted(_Parting(cycle, site, ranks[site.address]) for cycle, site in lockstep.partings)
 
 

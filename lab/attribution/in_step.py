@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +14,7 @@ from leaklab.analysis.leakage.verdict import MISALIGNED, OUT_OF_STEP
 from leaklab.audit.calls import CallTree
 from leaklab.audit.lockstep import Path as Run
 from leaklab.audit.places import Places
-from leaklab.audit.variations import Testable
-from leaklab.capture import BenchError
+from leaklab.capture import BenchError, Subject
 from leaklab.capture.recording.duration import operation_cycles
 from leaklab.capture.recording.parallel import ordered_map
 from leaklab.firmware import SpecError, ToolchainError
@@ -32,7 +32,7 @@ def check_in_step(
     result: TvlaResult,
     labels: ArrayLike | None = None,
     *,
-    firmware: Testable | Path | str | None = None,
+    firmware: Subject[Any] | Path | str | None = None,
 ) -> TvlaResult:
     """The result of `tvla(traces, labels)`, made inconclusive if it has no leak and simulated runs part.
 
@@ -87,4 +87,4 @@ def _first_parting(replay: Replay, pairs: Iterable[tuple[Run, Run]], after: int)
     tree = CallTree(replay.subject.image)
     frame, address = divmod(int(places_at(tree, run, np.array([cycle]))[0]), 1 << 32)
     place = Places(replay.subject.image).describe(address, tree.callers(frame))
-    return f"{place.source if place.file else f'{address:#06x}'} in {place.function or '?'}"
+    return f"{place.source} in {place.function}" if place.function else place.source

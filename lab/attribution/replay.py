@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from leaklab.api.firmware import load_firmware
 from leaklab.audit.lockstep import Path as Run
-from leaklab.audit.variations import Testable, counterparts
+from leaklab.audit.variations import counterparts
 from leaklab.capture import (
     Acquisition,
     Campaign,
@@ -19,6 +19,7 @@ from leaklab.capture import (
     Operation,
     SimulatorBench,
     Span,
+    Subject,
     find_plan,
     generate_key,
     read_key,
@@ -39,7 +40,7 @@ _MOST_PAIRS = 32
 
 @dataclass(frozen=True)
 class Replay:
-    subject: Testable
+    subject: Subject[Any]
     campaign: Campaign
     model: LeakageModel
 
@@ -104,20 +105,18 @@ def check_replayable(traces: TraceSet) -> None:
         )
 
 
-def stored_runs(traces: TraceSet, subject: Testable) -> Replay:
+def stored_runs(traces: TraceSet, subject: Subject[Any]) -> Replay:
     """The subject under the file's settings. With other secrets than the file's, it makes other traces."""
     check_replayable(traces)
     stored = traces.attributes
-    span = Span(
-        stored["phase"], None if stored["iterations"] == "all" else Window.parse(stored["iterations"])
-    )
+    span = Span.stored(stored)
     plan, window = find_plan(stored["plan"]), Window.parse(stored["window"])
     campaign = Campaign(subject, len(traces), plan, span, window, stored["seed"], stored["samples_per_cycle"])
     return Replay(subject, campaign, LeakageModel(**stored["bench"]["model"]))
 
 
 def replay_of(
-    traces: TraceSet, firmware: Testable | Path | str | None = None, key: Key | Path | str | None = None
+    traces: TraceSet, firmware: Subject[Any] | Path | str | None = None, key: Key | Path | str | None = None
 ) -> Replay:
     """The very runs of the file. `firmware` is a subject or a user's config; by default the file's own."""
     replay = similar_runs(traces, firmware, key)
@@ -136,7 +135,7 @@ def replay_of(
 
 
 def similar_runs(
-    traces: TraceSet, firmware: Testable | Path | str | None = None, key: Key | Path | str | None = None
+    traces: TraceSet, firmware: Subject[Any] | Path | str | None = None, key: Key | Path | str | None = None
 ) -> Replay:
     """Runs of the file's image and settings, with another key if the file's is not to be had."""
     check_replayable(traces)

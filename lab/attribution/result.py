@@ -5,7 +5,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
-from leaklab.audit.places import Place, aligned
+from leaklab.audit.places import Place
+from leaklab.reporting.tables import aligned
 
 _IN_JSON = 100
 
@@ -42,7 +43,7 @@ class Culprits:
 
     @property
     def functions(self) -> list[Culprit]:
-        return self._ranked(lambda each: each.place.function)
+        return self._ranked(lambda each: each.place.function or each.place.address)
 
     def _ranked(self, key: Callable[[Culprit], Hashable]) -> list[Culprit]:
         groups = defaultdict(list)
@@ -77,9 +78,12 @@ class Culprits:
     def summary(self, most: int = 5) -> str:
         functions = self.functions
         if functions and not functions[0].samples:
-            return f"The runs part in: {', '.join(each.place.function or '?' for each in functions[:most])}."
-        named = [f"{each.place.function or '?'} ({each.samples:,})" for each in functions[:most]]
-        more = f" and {len(functions) - most} more" * (len(functions) > most)
+            names = (each.place.function or each.place.source for each in functions[:most])
+            return f"The runs part in: {', '.join(names)}."
+        named = [
+            f"{each.place.function or each.place.source} ({each.samples:,})" for each in functions[:most]
+        ]
+        more = f" and {len(functions) - most} more" if len(functions) > most else ""
         return f"Leaking samples by function: {', '.join(named) or 'none'}{more}."
 
     def text(self) -> str:

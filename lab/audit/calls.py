@@ -9,6 +9,15 @@ from numpy.typing import NDArray
 from leaklab.capture.simulator import PathBlock
 from leaklab.firmware import Image
 from leaklab.firmware.arch import Flow
+from leaklab.firmware.debug.calls import read_flows
+
+# An interrupt counts as this many calls, so that code which it shares with the program is told apart.
+_INTERRUPT_DEPTH = 1 << 16
+
+
+def enters_interrupt(instruction: Any) -> Any:
+    """A path gives the cycles in which an interrupt is taken an odd address: its vector's, plus one."""
+    return instruction & 1
 
 
 class Steps(NamedTuple):
@@ -21,11 +30,11 @@ class Steps(NamedTuple):
 
 
 class CallTree:
-    """Numbers the call stacks of an image's paths. Frame 0 is the one in which a path begins."""
+    """Numbers the call stacks of an image's paths. Frame 0 is the one in which a path or a handler begins."""
 
     def __init__(self, image: Image) -> None:
-        self.kinds = _classify(image)  # by byte address
-        self.resumes: set[tuple[int, int]] = set()  # a call, and where it has come back to
+        self.kinds = read_flows(image)  # by byte address
+        self.resumes: set[tuple[int, int]] = set()  # a call or what was interrupted, and what came next
         self._frames = [(0, -1)]  # the parent, and the address of the call
         self._numbers: dict[tuple[int, int], int] = {}
 
@@ -39,36 +48,34 @@ class CallTree:
 
     def walk(self, path: Iterable[PathBlock]) -> Iterator[Steps]:
         frame = depth = 0
-        last: int | None = None
+        interrupted: list[tuple[int, int, int]] = []  # each with its frame, its depth and what ran last
+        last = np.array([len(self.kinds) - 2], np.uint32)  # no instruction
         for now, data in path:
-            before = np.concatenate([now[:1] if last is None else np.array([last], now.dtype), now[:-1]])
-            turns = np.flatnonzero((self.kinds.take(before, mode="clip") != 0) & (before != now))
+            before = np.concatenate([last, now[:-1]])
+            turning = (self.kinds.take(before, mode="clip") != 0) | (enters_interrupt(now) != 0)
+            turns = np.flatnonzero(turning & (before != now))
             frames, depths = [frame], [depth]
             for source, target in zip(before[turns].tolist(), now[turns].tolist(), strict=True):
-                if self.kinds[source] == Flow.CALL:
-                    frame, depth = self._enter(frame, source), depth + 1
-                else:
-                    self.resumes.add((self._frames[frame][1], target))
-                    frame, depth = self._frames[frame][0], depth - 1
+                flow = self.kinds[source]
+                if flow == Flow.CALL:
+                    frame, depth, source = self._enter(frame, source), depth + 1, -1
+                elif flow == Flow.RETURN and interrupted and depth == interrupted[-1][1] + _INTERRUPT_DEPTH:
+                    frame, depth, source = interrupted.pop()
+                elif flow == Flow.RETURN:
+                    (frame, source), depth = self._frames[frame], depth - 1
+                if enters_interrupt(target):
+                    interrupted.append((frame, depth, source))
+                    frame, depth = 0, depth + _INTERRUPT_DEPTH
+                elif flow == Flow.RETURN:
+                    self.resumes.add((source, target))
                 frames.append(frame)
                 depths.append(depth)
             lengths = np.diff([0, *turns.tolist(), len(now)])
             yield Steps(now, data, *(np.array(each, np.int32).repeat(lengths) for each in (frames, depths)))
-            last = int(now[-1])
+            last = now[-1:].copy()
 
     def _enter(self, frame: int, call: int) -> int:
         if (frame, call) not in self._numbers:
             self._numbers[frame, call] = len(self._frames)
             self._frames.append((frame, call))
         return self._numbers[frame, call]
-
-
-def _classify(image: Image) -> NDArray[np.int8]:
-    """Every word is taken for an opcode: those that are not never appear in a path."""
-    memory = np.zeros(max(address + len(data) for address, data in image.segments) // 2 * 2 + 4, np.uint8)
-    for address, data in image.segments:
-        memory[address : address + len(data)] = np.frombuffer(data, np.uint8)
-    kinds = np.zeros(len(memory), np.int8)
-    for mask, opcode, kind in image.arch.flows:
-        kinds[::2][memory.view("<u2") & mask == opcode] = kind
-    return kinds

@@ -7,7 +7,7 @@ import numpy as np
 
 from leaklab.capture.simulator import PathBlock
 
-from .calls import CallTree
+from .calls import CallTree, enters_interrupt
 
 EXIT = -1  # the return from the present function
 
@@ -15,7 +15,7 @@ _NEAR = 16  # steps forward by fewer bytes are marked in a table, which is quick
 
 
 def meeting_points(tree: CallTree, paths: Iterable[Iterable[PathBlock]]) -> dict[int, int]:
-    """For each instruction, the first that every way on from it comes to. Calls are stepped over."""
+    """For each instruction, the first that every way on from it comes to, over calls and interrupts."""
     near = np.zeros(len(tree.kinds) * _NEAR, bool)
     edges: set[tuple[int, int]] = set()
     for path in paths:
@@ -32,7 +32,7 @@ def meeting_points(tree: CallTree, paths: Iterable[Iterable[PathBlock]]) -> dict
 
     successors: dict[int, set[int]] = {address: set() for edge in edges for address in edge}
     for source, target in edges:
-        if not tree.kinds[source]:
+        if not tree.kinds[source] and not enters_interrupt(target):
             successors[source].add(target)
     for call, target in tree.resumes:
         if call in successors and target in successors:

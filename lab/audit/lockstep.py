@@ -3,6 +3,7 @@
 The runs move together, as the threads of a GPU do. Where they part, the instruction is noted, each group goes
 on by itself, and all wait at the point where their ways must meet. So a run is only ever compared with runs
 that are at the same place in the same pass of every loop, and nothing is blamed for coming after a branch.
+An interrupt that only some runs take is run to its return, and is no branch of the code it interrupts.
 """
 
 from collections import Counter, defaultdict
@@ -14,7 +15,7 @@ import numpy as np
 
 from leaklab.capture.simulator import NO_ADDRESS, PathBlock
 
-from .calls import CallTree, Steps
+from .calls import CallTree, Steps, enters_interrupt
 from .graph import EXIT, meeting_points
 
 Kind = Literal["branch", "address"]
@@ -65,9 +66,13 @@ class Lockstep:
         self._tree, self._paths, self._tick = tree, paths, tick
         self.counts: Counter[Site] = Counter()  # how often the runs differed there
         self.partings: list[tuple[int, Site]] = []  # each with the earliest cycle at which a run was there
+        self.uncompared: set[int] = set()  # vectors whose handlers were left out, after the runs had parted
 
     def compare(self) -> None:
-        for group in _by_place([_Run(self._tree.walk(path())) for path in self._paths]):
+        runs = [_Run(self._tree.walk(path())) for path in self._paths]
+        if len(_by_place(runs)) > 1:
+            self._pass_interrupts(runs)
+        for group in _by_place(runs):
             self._advance(group, None)
 
     @cached_property
@@ -94,9 +99,11 @@ class Lockstep:
                 continue
 
             address, _, frame, depth = (int(each[together - 1]) for each in lead)
-            site = Site("branch", address, frame)
-            self.counts[site] += 1
-            self.partings.append((min(run.cycle for run in runs) - 1, site))
+            site, cycle = Site("branch", address, frame), min(run.cycle for run in runs) - 1
+            self._pass_interrupts(runs)
+            if len(_by_place(runs)) == 1:
+                continue
+            self._note(site, cycle)
             for group in _by_place(runs):
                 self._advance(group, _Goal(self._meetings.get(address, EXIT), depth))
             if len(groups := _by_place(runs)) > 1:  # some have ended, or have returned to different places
@@ -104,6 +111,22 @@ class Lockstep:
                     self._advance(group, goal)
                 return
             stride = _FIRST_STRIDE
+
+    def _note(self, site: Site, cycle: int) -> None:
+        self.counts[site] += 1
+        self.partings.append((cycle, site))
+
+    def _pass_interrupts(self, runs: list[_Run]) -> None:
+        """Take runs that have just parted through the handlers that they are entering."""
+        for group in _by_place(runs):
+            vector, depth = group[0].place
+            if vector == _END or not enters_interrupt(vector):
+                continue
+            if all(enters_interrupt(site.address) for _, site in self.partings):  # no branch explains it
+                self._note(Site("branch", vector, 0), group[0].cycle)
+            else:
+                self.uncompared.add(vector)
+            self._advance(group, _Goal(EXIT, depth))
 
     def _consume(self, runs: list[_Run], lead: Steps, count: int) -> None:
         """Note the addresses that differ in the next `count` cycles, and move past them."""

@@ -3,14 +3,18 @@
 import posixpath
 import re
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from leaklab.firmware import Image, ToolchainError
+from leaklab.firmware.debug.symbols import readable, source_name
 from leaklab.firmware.sourcemap import Location, SourceMap
 from leaklab.firmware.toolchains.toolchain import run_tool
+from leaklab.reporting.tables import aligned as aligned
+
+from .calls import enters_interrupt
 
 
 @dataclass(frozen=True)
@@ -25,26 +29,36 @@ class Place:
 
     @property
     def source(self) -> str:
-        return f"{self.file}:{self.line}" if self.file else "?"
+        return f"{self.file}:{self.line}" if self.file else f"{self.address:#06x}"
 
     def __str__(self) -> str:
-        return (
-            f"{self.source} in {self.function or '?'}, {self.address:#06x} {self.instruction or ''}".strip()
-        )
+        line = self.source if self.file else "?"
+        return f"{line} in {self.function or '?'}, {self.address:#06x} {self.instruction or ''}".strip()
+
+    def is_named(self, name: str) -> bool:
+        """By its function, with the compiler's clones of it; by `file:line`; or by its address."""
+        if self.function and readable(name) in (self.function, source_name(self.function)):
+            return True
+        if re.fullmatch(r"0[xX][0-9a-fA-F]+", name):
+            return int(name, 16) == self.address
+        return bool(self.file) and f"/{self.source}".endswith(f"/{name}")
 
 
 class Places:
     def __init__(self, image: Image) -> None:
         self._image, self._map = image, SourceMap(image)
-        self.notes: list[str] = []  # on what could not be looked up
+        self.notes = list(image.caveats)  # and on what could not be looked up
 
     def describe(self, address: int, callers: Sequence[int] = ()) -> Place:
+        if enters_interrupt(address):
+            handler = self._image.arch.handler(self._image, address - 1)
+            return replace(self.describe(handler), instruction="(interrupts at differing moments)")
         own = self._map.locate(address)
         lined = next((each for each in map(self._map.locate, (address, *callers)) if each.file), own)
-        if not lined.file and not self.notes:
-            self.notes.append("some code has no line information; compile it with -gdwarf-2")
+        if not lined.file:
+            self._note(_without_lines(self._image))
         file = lined.file and posixpath.normpath(lined.file)
-        return Place(address, self._instructions.get(address), own.function, file, lined.line)
+        return Place(address, self._instruction(address), own.function, file, lined.line)
 
     def chain(self, callers: Sequence[int]) -> str:
         """Such as `power.c:63 < private.c:74`, innermost first."""
@@ -53,28 +67,51 @@ class Places:
     def function(self, address: int) -> str | None:
         return self._map.locate(address).function
 
+    def note_uncompared(self, vectors: Collection[int]) -> None:
+        """See `Lockstep.uncompared`."""
+        handlers = (self._map.locate(self._image.arch.handler(self._image, each - 1)) for each in vectors)
+        if names := sorted(each.function or f"{each.address:#06x}" for each in handlers):
+            self._note(
+                f"after a branch, the runs were interrupted at differing moments, and {', '.join(names)} "
+                "could not be compared there"
+            )
+
+    def _note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+
+    def _instruction(self, address: int) -> str | None:
+        # Where no symbols tell code from constants, a listing can fall out of step with the instructions.
+        if self._listing and address not in self._listing:
+            self._listing.update(self._disassemble(f"--start-address={address}"))
+        return self._listing.get(address)
+
     @cached_property
-    def _instructions(self) -> dict[int, str]:
+    def _listing(self) -> dict[int, str]:
+        return self._disassemble()
+
+    def _disassemble(self, *options: str) -> dict[int, str]:
         try:
             compiler = self._image.arch.toolchain.compiler()
             objdump = compiler.with_name(re.sub(r"gcc(-[\d.]+)?", "objdump", compiler.name))
             with tempfile.TemporaryDirectory() as folder:
                 (Path(folder) / "image.elf").write_bytes(self._image.elf)
-                listing = run_tool([str(objdump), "-dz", "image.elf"], Path(folder))
+                listing = run_tool([str(objdump), "-dz", *options, "image.elf"], Path(folder))
         except (ToolchainError, OSError) as error:  # the line is still worth having
-            self.notes.append(f"instructions are shown by address alone, for want of objdump: {error}")
+            self._note(f"instructions are shown by address alone, for want of objdump: {error}")
             return {}
         rows = re.findall(r"^ *([0-9a-f]+):\t[0-9a-f ]+\t([^;\n]+)", listing, re.MULTILINE)
         return {int(address, 16): " ".join(text.split()) for address, text in rows}
+
+
+def _without_lines(image: Image) -> str:
+    if image.definitions:
+        return "some code has no line information; compile it with -gdwarf-2"
+    cause = "a HEX file" if image.from_hex else "a stripped image"
+    return f"{cause} has no functions or lines, only addresses; give an ELF file built with -gdwarf-2"
 
 
 def _short(location: Location) -> str:
     if location.file:
         return f"{posixpath.basename(location.file)}:{location.line}"
     return location.function or f"{location.address:#06x}"
-
-
-def aligned(rows: Sequence[Sequence[object]]) -> list[str]:
-    """Rows as indented lines of text, with their columns lined up."""
-    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
-    return ["  " + "  ".join(map(str.ljust, map(str, row), widths)).rstrip() for row in rows]

@@ -21,6 +21,12 @@ def markdown_text(text: str) -> str:
     return re.sub(r"([\\`*_\[\]|~$])", r"\\\1", html.escape(" ".join(text.split()), quote=False))
 
 
+def aligned(rows: Sequence[Sequence[object]]) -> list[str]:
+    """Rows as indented lines of plain text, with their columns lined up."""
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    return ["  " + "  ".join(map(str.ljust, map(str, row), widths)).rstrip() for row in rows]
+
+
 @dataclass(frozen=True)
 class Table:
     title: str

@@ -9,7 +9,8 @@ import pytest
 from leaklab.capture import Acquisition, Operation, generate_key
 from leaklab.capture.recording.annotations import path_of
 from leaklab.capture.schemes import Case
-from leaklab.firmware import CHIPS, Spec, build
+from leaklab.firmware import Spec, build
+from leaklab.firmware.chips import BUILD_TARGETS
 from tests.firmware.running import programmed, run
 
 
@@ -30,7 +31,7 @@ def paths(spec):
     return found
 
 
-@pytest.mark.parametrize("target", CHIPS)
+@pytest.mark.parametrize("target", BUILD_TARGETS)
 def test_blinded_with_crt_takes_one_path(target):
     assert len(paths(Spec(target=target, variant="blinded", crt=True))) == 1
 
@@ -46,7 +47,7 @@ def test_blinded_with_crt_takes_one_path(target):
     ],
     ids=str,
 )
-@pytest.mark.parametrize("target", [target for target in CHIPS if target.startswith("cw308")])
+@pytest.mark.parametrize("target", [target for target in BUILD_TARGETS if target.startswith("cw308")])
 def test_regular_variants_take_one_path(target, choices):
     assert len(paths(Spec(target=target, **choices))) == 1
 

@@ -14,13 +14,14 @@ from leaklab.capture.protocol.simpleserial import (
     decode_reply,
     encode_request,
 )
-from leaklab.firmware import BAUD, CHIPS, Spec, build
+from leaklab.firmware import BAUD, Spec, build
+from leaklab.firmware.chips import BUILD_TARGETS
 from tests.firmware.running import programmed
 
 ACKS = {0: "03650102eb00", 1: "05650101a600", 2: "056501027100", 4: "056501049200", 5: "05650105df00"}
 
 
-@pytest.fixture(params=CHIPS)
+@pytest.fixture(params=BUILD_TARGETS)
 def bench(request):
     return programmed(build(Spec(target=request.param, variant="blinded", crt=True)))
 

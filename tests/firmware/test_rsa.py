@@ -9,13 +9,14 @@ from leaklab.capture import Device, Operation, generate_key
 from leaklab.capture.errors import WrongResultError
 from leaklab.capture.protocol.device import Field
 from leaklab.capture.subject.phases import WHOLE
-from leaklab.firmware import CHIPS, Spec, build
+from leaklab.firmware import Spec, build
 from leaklab.firmware.builder import STACK_RESERVE
+from leaklab.firmware.chips import BUILD_TARGETS
 from leaklab.traces import InputError
 from tests.firmware.running import VARIANTS, edge_inputs, key_with_primes, output, programmed, run
 
-BOARDS = [target for target in CHIPS if target.startswith("cw308")]
-OTHERS = [target for target in CHIPS if target not in BOARDS]
+BOARDS = [target for target in BUILD_TARGETS if target.startswith("cw308")]
+OTHERS = [target for target in BUILD_TARGETS if target not in BOARDS]
 
 
 def check(spec, key, inputs):

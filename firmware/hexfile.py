@@ -3,6 +3,8 @@
 import struct
 from collections.abc import Sequence
 
+from elftools.elf.enums import ENUM_E_MACHINE
+
 HEX_SECTION = ".hex"
 
 _HEADER = struct.Struct("<16sHHIIIIIHHHHHH")
@@ -13,14 +15,14 @@ _ET_EXEC, _PT_LOAD, _SHT_PROGBITS, _SHT_STRTAB = 2, 1, 1, 3
 _READ_EXECUTE, _ALLOC_EXECUTE = 5, 6
 
 
-def wrap(pieces: Sequence[tuple[int, bytes]], machine: int, flags: int) -> bytes:
+def wrap(pieces: Sequence[tuple[int, bytes]], machine: str, flags: int) -> bytes:
     """A segment and a section for each address with its bytes."""
     names = b"\0" + HEX_SECTION.encode() + b"\0"
     count = len(pieces)
     sections_at = _HEADER.size + count * _SEGMENT.size
     offset = sections_at + (count + 2) * _SECTION.size
     header = _HEADER.pack(
-        *(_IDENTITY, _ET_EXEC, machine, 1, 0, _HEADER.size, sections_at, flags, _HEADER.size),
+        *(_IDENTITY, _ET_EXEC, ENUM_E_MACHINE[machine], 1, 0, _HEADER.size, sections_at, flags, _HEADER.size),
         *(_SEGMENT.size, count, _SECTION.size, count + 2, 1),
     )
     segments = []
