@@ -2,11 +2,10 @@
 
 from ..names import look_up
 from . import avr, msp430
-from .chip import Architecture, Chip
+from .chip import CLOCK_HZ, Architecture, Chip
 
 __all__ = ["BAUD", "BUILD_TARGETS", "CHIPS", "CLOCK_HZ", "Architecture", "Chip", "find_chip"]
 
-CLOCK_HZ = 7_372_800
 BAUD = 230_400
 
 CHIPS = {chip.target: chip for chip in (*avr.CHIPS, *msp430.CHIPS)}

@@ -6,6 +6,8 @@ from typing import NamedTuple, Self
 
 from ..errors import SpecError
 
+CLOCK_HZ = 7_372_800  # of a ChipWhisperer's target
+
 Architecture = str  # "avr" or "msp430"
 
 
@@ -44,6 +46,7 @@ class Family:
     peripherals: tuple[Peripheral, ...] = ()
     ram_limit: int = 0x10000  # the address up to which RAM can be enlarged
     has_hal: bool = True  # whether leaklab's own schemes can be built for it
+    uart: str = ""  # the peripheral that is the host's line, where there is a choice
 
 
 FAMILIES: dict[str, Family] = {}  # by `Chip.hal`; each architecture's module adds its own
@@ -64,6 +67,7 @@ class Chip:
     hal_clock_hz: tuple[float, float] = (0, 8e6)  # the same, as our HAL sets it up
     eeprom: range = range(0)
     trigger: str | None = None  # None is the family's pin
+    uart: str | None = None  # None is the family's
     added_ram: int = 0  # the bytes at the end of `ram` that the real part does not have
 
     @property
@@ -101,6 +105,20 @@ class Chip:
         """The same chip with its trigger on another pin, such as "PB5" or "P1.0"."""
         name = replace(self, trigger=pin.strip().upper() or repr(pin)).trigger_pin.name
         return replace(self, trigger=None if name == self.family.trigger else name)
+
+    @property
+    def uart_name(self) -> str:
+        return self.uart or self.family.uart
+
+    def with_uart(self, name: str) -> Self:
+        """The same chip with the host on another of its UARTs, such as "USART1"."""
+        known = [unit.name for unit in self.family.peripherals if unit.kind.endswith("usart")]
+        chosen = name.strip().upper()
+        if not self.family.uart:
+            raise SpecError(f"the simulator models only one UART of the {self.part}; name none")
+        if chosen not in known:
+            raise SpecError(f"the {self.part} has no UART {name!r}; choose one of {', '.join(known)}")
+        return replace(self, uart=None if chosen == self.family.uart else chosen)
 
     def with_ram(self, size: int) -> Self:
         """The same chip with `size` bytes of RAM, which only the simulator can give it."""

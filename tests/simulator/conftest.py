@@ -1,9 +1,9 @@
 import pytest
 
-from leaklab.firmware import CHIPS
+from leaklab.firmware.chips import BUILD_TARGETS
 
 
-@pytest.fixture(params=list(CHIPS))
+@pytest.fixture(params=BUILD_TARGETS)
 def target(request):
     return request.param
 

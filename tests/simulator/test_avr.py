@@ -63,7 +63,7 @@ def test_elpm_reaches_the_upper_half_of_flash_and_carries_into_rampz():
         ("cw308-xmega", "spm", "SPM"),
         ("cw308-xmega", "lds r0, 0x4000", "read of 0x4000"),
         ("cw308-xmega", "sts 0x1fff, r0", "write to 0x1fff"),
-        ("cw308-xmega", "lds r0, 0x820", "read of 0x0820"),  # a timer
+        ("cw308-xmega", "lds r0, 0x200", "read of 0x0200"),  # the ADC
         ("atmega128", "sts 0x1100, r0", "write to 0x1100"),
         ("cw308-xmega", "pop r0", "pop from 0x4000"),
         ("atmega128", "push r0", "stack has grown"),  # SP is zero after reset

@@ -25,6 +25,7 @@ Setup to_setup(const py::object &image) {
     Setup setup;
     setup.core = chip.attr("core").cast<std::string>();
     setup.hal = chip.attr("hal").cast<std::string>();
+    setup.uart = chip.attr("uart_name").cast<std::string>();
     setup.ram = to_range(chip.attr("ram"));
     setup.flash = to_range(chip.attr("flash"));
     setup.fram = chip.attr("fram").cast<bool>();

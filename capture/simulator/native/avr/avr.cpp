@@ -5,13 +5,19 @@
 namespace leaklab::avr {
 
 Avr::Avr(const Setup &setup)
-    : Machine(setup), xmega(setup.core == "avrxm"), io_base(xmega ? 0 : 0x20),
-      program(std::make_shared<Program>(setup, xmega)), trigger(setup.trigger),
-      eeprom(setup.eeprom_size, 0xFF), memory(ram.stop) {
-    if (setup.hal != (xmega ? "xmega" : "atmega128"))
-        fail("the simulator has no model of an AVR with the peripherals '%s'", setup.hal.c_str());
+    : Machine(setup), xmega(setup.core == "avrxm"), long_pc(setup.pc_bytes == 3), io_base(xmega ? 0 : 0x20),
+      unwatched(ram), program(std::make_shared<Program>(setup)), wiring(std::make_shared<Wiring>(setup)),
+      eeprom(std::make_shared<std::vector<uint8_t>>(setup.eeprom_size, 0xFF)), memory(ram.stop) {
+    if (wiring->resets_stack)
+        stack = ram.stop - 1;
     if (xmega)
-        xmega_reset();
+        memory[xmega_register::OSC_CTRL] = 1;
+    for (const Wiring::Usart &usart : wiring->usarts)
+        memory[usart.status] = UDRE;
+    reset_timers();
+    if (!setup.segments
+             .empty()) // a boot loader begins where its fuse, or a slide through erased flash, takes the chip
+        pc = std::min_element(setup.segments.begin(), setup.segments.end())->first & ~1u;
     for (const auto &[start, bytes] : setup.eeprom)
         for (uint32_t n = 0; n < bytes.size(); ++n)
             poke_in(Space::eeprom, start + n, uint8_t(bytes[n]));
@@ -20,19 +26,17 @@ Avr::Avr(const Setup &setup)
 uint8_t Avr::peek_in(Space space, uint32_t address) const {
     if (space == Space::data)
         return peek(address);
-    if (address >= (space == Space::flash ? program->flash.size() : eeprom.size()))
+    if (address >= (space == Space::flash ? program->flash.size() : eeprom->size()))
         fail("0x%04x is not in %s", address, space == Space::flash ? "flash" : "EEPROM");
-    return space == Space::flash ? flash_byte(address) : eeprom[address];
+    return space == Space::flash ? flash_byte(address) : (*eeprom)[address];
 }
 
 void Avr::poke_in(Space space, uint32_t address, uint8_t value) {
     if (space == Space::data)
         return poke(address, value);
     peek_in(space, address); // fails outside the memory
-    if (space == Space::eeprom) {
-        eeprom[address] = value;
-        return;
-    }
+    if (space == Space::eeprom)
+        return set_eeprom(address, value);
     const auto flash = program->flash.begin();
     if (patch.empty())
         patch_start = address;
@@ -53,23 +57,11 @@ void Avr::mark_breakpoints() {
 
 void Avr::leave() {
     uint32_t target = 0;
-    for (int byte = 0; byte < (xmega ? 3 : 2); ++byte) {
+    for (int byte = 0; byte < 2 + long_pc; ++byte) {
         check_ram(++stack);
         target = target << 8 | memory[stack];
     }
     pc = 2 * target;
-}
-
-uint8_t Avr::stray_read(uint32_t address) {
-    if (!tolerates(address, false))
-        stray("a read of", address);
-    return address < ram.start ? guess(address, memory[address]) : 0;
-}
-
-void Avr::stray_write(uint32_t address, uint8_t value) {
-    if (address >= ram.start || !tolerates(address, true))
-        stray("a write to", address);
-    memory[address] = value;
 }
 
 uint8_t Avr::peek(uint32_t address) const {
@@ -93,49 +85,11 @@ void Avr::set_registers(const std::vector<uint32_t> &values) {
 }
 
 void Avr::push_return_to_host() {
-    for (int byte = 0; byte < (xmega ? 3 : 2); ++byte) {
+    for (int byte = 0; byte < 2 + long_pc; ++byte) {
         grow_stack(stack);
-        poke(stack--, uint8_t(host_word >> 8 * byte));
+        poke(stack--, uint8_t(program->host_word >> 8 * byte));
     }
-}
-
-uint8_t Avr::read_io(uint32_t address) {
-    if (address < io_base)
-        return r[address];
-    switch (address - io_base) {
-    case SREG:
-        return sreg;
-    case SPL:
-        return uint8_t(stack);
-    case SPH:
-        return uint8_t(stack >> 8);
-    default:
-        return xmega ? xmega_read(address) : mega_read(address);
-    }
-}
-
-void Avr::write_io(uint32_t address, uint8_t value) {
-    const uint32_t port = address - io_base;
-    if (address < io_base)
-        r[address] = value;
-    else if (port == SREG)
-        sreg = value;
-    else if (port == SPL || port == SPH)
-        write_sp(port, value);
-    else if (xmega)
-        xmega_write(address, value);
-    else
-        mega_write(address, value);
-}
-
-// Between the writes of its two halves, SP can be 255 bytes too low. So it counts only once both are written.
-void Avr::write_sp(uint32_t half, uint8_t value) {
-    stack = half == SPL ? (stack & 0xFF00) | value : (stack & 0xFF) | value << 8;
-    const bool complete = sp_half_written == SPL + SPH - half && cycles - sp_written_at <= 8;
-    sp_half_written = complete ? 0 : half;
-    sp_written_at = cycles;
-    if (complete)
-        grow_stack(stack + 1);
+    waiting.put_off_proof(cycles, true);
 }
 
 } // namespace leaklab::avr

@@ -18,13 +18,15 @@ template <bool xmega, bool traced> struct Cpu {
     int64_t budget;
     const Op *op;
     Flags flags;
-    int64_t t = 0; // cycles since the run began
+    int64_t t; // cycles since `started`
 
     static constexpr uint32_t io_base = xmega ? 0 : 0x20;
 
-    LEAKLAB_INLINE Cpu(Avr &machine, int64_t budget, Events *events)
-        : m(machine), events(events), ops(m.program->ops.data()), started(m.cycles), budget(budget),
-          op(ops + m.pc / 2 % flash_words), flags(Flags::unpack(m.sreg)) {
+    LEAKLAB_INLINE Cpu(Avr &machine, uint64_t began, uint64_t until, Events *events)
+        : m(machine), events(events), ops(m.program->ops.data()), started(began),
+          budget(int64_t(until - began)),
+          op(ops + (m.pc / 2 < m.program->flash_words ? m.pc / 2 : m.program->flash_words)),
+          flags(Flags::unpack(m.sreg)), t(int64_t(m.cycles - began)) {
         if constexpr (traced)
             events->set_origin(ops);
     }
@@ -139,12 +141,26 @@ template <bool xmega, bool traced> struct Cpu {
         ++op;
     }
 
+    // Ends the run after this instruction, if the machine has stopped or its peripherals need attention.
+    LEAKLAB_INLINE void heed() {
+        if (m.stop != Stop::budget || !m.due)
+            budget = 0;
+    }
+
     // Data space.
+    LEAKLAB_INLINE bool loads_watched_ram(uint32_t address) {
+        if (!m.ram.contains(address))
+            return false;
+        save();
+        m.note_load(address);
+        heed();
+        return true;
+    }
+
     LEAKLAB_INLINE uint8_t read_io(uint32_t address) {
         save();
         const uint8_t value = m.read_io(address);
-        if (m.stop != Stop::budget)
-            budget = 0;
+        heed();
         return value;
     }
 
@@ -152,15 +168,14 @@ template <bool xmega, bool traced> struct Cpu {
         save();
         m.write_io(address, value);
         flags = Flags::unpack(m.sreg);
-        if (m.stop != Stop::budget)
-            budget = 0;
+        heed();
     }
 
     // `setup` counts the cycles before the transfer. The XMEGA takes one more to read RAM than a peripheral.
     LEAKLAB_INLINE void load(uint32_t address, int setup, uint32_t pointer_toggles = 0) {
         address &= 0xFFFF;
         uint8_t value;
-        if (LEAKLAB_LIKELY(m.ram.contains(address))) {
+        if (LEAKLAB_LIKELY(m.unwatched.contains(address)) || loads_watched_ram(address)) {
             value = m.memory[address];
             ticks(setup - 1, Activity::alu);
             tick(Activity::alu, pointer_toggles);
@@ -186,7 +201,7 @@ template <bool xmega, bool traced> struct Cpu {
     LEAKLAB_INLINE void load_program(bool extended) {
         uint8_t &page = m.memory[io_base + Avr::RAMPZ];
         const uint32_t address = pair(30) | (extended ? page << 16 : 0);
-        if (address >= 2 * flash_words) {
+        if (address >= m.program->flash.size()) {
             save();
             fail("a read of 0x%x, outside program memory", address);
         }
@@ -206,13 +221,13 @@ template <bool xmega, bool traced> struct Cpu {
     LEAKLAB_INLINE void change_io_bit(bool on) {
         const uint32_t address = io_base + op->d, before = read_io(address);
         const uint8_t value = uint8_t(on ? before | op->bytes.r : before & ~op->bytes.r);
-        write_io(address, value);
+        write_io(address, m.is_strobe(address) ? value & op->bytes.r : value);
         ticks(!xmega, Activity::alu);
         transfer(Activity::store, address, value);
     }
 
     // The stack.
-    LEAKLAB_INLINE void push(uint32_t value) {
+    LEAKLAB_INLINE uint32_t put_on_stack(uint32_t value) {
         const uint32_t address = m.stack;
         if (!LEAKLAB_LIKELY(address >= m.stack_low && address < m.ram.stop)) {
             save();
@@ -221,8 +236,11 @@ template <bool xmega, bool traced> struct Cpu {
         }
         m.stack = address - 1;
         m.memory[address] = uint8_t(value);
-        transfer(Activity::store, address, value & 0xFF);
+        return address;
     }
+
+    LEAKLAB_INLINE void push(uint32_t value) { transfer(Activity::store, put_on_stack(value), value & 0xFF); }
+    LEAKLAB_INLINE bool long_pc() const { return xmega || m.long_pc; }
 
     LEAKLAB_INLINE uint8_t pop() {
         const uint32_t address = m.stack + 1;
@@ -247,10 +265,13 @@ template <bool xmega, bool traced> struct Cpu {
     }
 
     LEAKLAB_INLINE void branch(bool taken) {
-        if (taken)
-            jump(op->word, 2);
-        else
-            jump(here() + 1, 1);
+        if (taken) {
+            ticks(2, Activity::branch);
+            op += op->offset();
+        } else {
+            tick(Activity::branch);
+            ++op;
+        }
     }
 
     LEAKLAB_INLINE void skip(bool taken, int extra_cycles = 0) {
@@ -265,7 +286,7 @@ template <bool xmega, bool traced> struct Cpu {
     }
 
     LEAKLAB_INLINE uint32_t within_flash(uint32_t target) {
-        if (target >= flash_words) {
+        if (target >= m.program->flash_words) {
             save();
             fail("a jump to 0x%x, outside program memory", 2 * target);
         }
@@ -273,26 +294,93 @@ template <bool xmega, bool traced> struct Cpu {
     }
 
     LEAKLAB_INLINE uint32_t indirect_target() {
-        return within_flash(pair(30) | (op->d ? m.memory[Avr::EIND] << 16 : 0));
+        return within_flash(pair(30) | (op->d ? m.memory[io_base + Avr::EIND] << 16 : 0));
     }
 
     LEAKLAB_INLINE void call(uint32_t target, uint32_t words) {
         const uint32_t back = here() + words;
         push(back);
         push(back >> 8);
-        if (xmega)
+        if (long_pc())
             push(back >> 16);
         jump(target, int(words) - xmega);
     }
 
+    LEAKLAB_INLINE uint32_t pop_onto(uint32_t high) {
+        const uint8_t byte = pop();
+        transfer(Activity::load, m.stack, byte);
+        return high << 8 | byte;
+    }
+
     LEAKLAB_INLINE void return_() {
-        uint32_t target = 0;
-        for (int n = 0; n < 2 + xmega; ++n) {
-            const uint8_t byte = pop();
-            transfer(Activity::load, m.stack, byte);
-            target = target << 8 | byte;
+        const uint32_t top = long_pc() ? pop_onto(0) : 0;
+        jump(within_flash(pop_onto(pop_onto(top))), 2);
+    }
+
+    // Interrupts.
+    LEAKLAB_INLINE void enable_interrupts() {
+        if (m.enabled && !(m.sreg & Flags::I)) {
+            m.hold_one = true;
+            budget = 0;
         }
-        jump(within_flash(target), 2);
+        m.sreg |= Flags::I;
+        tick(Activity::alu);
+    }
+
+    // Takes as long as a return, and twice that from sleep. Its cycles are given the odd address after the
+    // vector's.
+    LEAKLAB_INLINE void enter_interrupt() {
+        const bool wakes = m.pc == m.asleep_at;
+        const uint32_t back = here() + wakes, vector = m.accept_interrupt();
+        const int bytes = 2 + long_pc(), response = bytes + 2;
+        [[maybe_unused]] const char *const place =
+            reinterpret_cast<const char *>(ops + vector) + sizeof(Op) / 2;
+        const auto pass = [&](int count, Activity activity) {
+            for (; count; --count, ++t)
+                if constexpr (traced)
+                    events->note(t, place, activity);
+        };
+        pass(wakes ? response : 0, Activity::idle);
+        for (int n = 0; n < bytes; ++n, ++t) {
+            const uint8_t byte = uint8_t(back >> 8 * n);
+            m.bus.drive<traced>(events, t, put_on_stack(byte), byte);
+            if constexpr (traced)
+                events->note_transfer(t, place, Activity::store);
+        }
+        pass(response - bytes, Activity::branch);
+        op = ops + vector;
+    }
+
+    // Repeats an instruction of `cycles` up to the next deadline.
+    LEAKLAB_INLINE void wait(int cycles, Activity activity) {
+        ticks(int((budget - t + cycles - 1) / cycles * cycles), activity);
+    }
+
+    LEAKLAB_INLINE void come_to_rest(int cycles, Activity activity) {
+        ticks(cycles, activity);
+        m.stop = Stop::idle;
+        budget = 0;
+    }
+
+    LEAKLAB_INLINE void jump_to_itself() {
+        save();
+        if (m.is_calling() || !m.can_be_interrupted())
+            come_to_rest(2 + op->d, Activity::branch);
+        else
+            wait(2 + op->d, Activity::branch);
+    }
+
+    // The deeper modes stop the clocks of all that could wake the core.
+    LEAKLAB_INLINE void sleep() {
+        save();
+        const bool wakes = m.can_be_interrupted() && !m.field(m.wiring->deep_sleep);
+        if (m.enabled && (!m.field(m.wiring->sleep) || (wakes && m.rehearsing))) {
+            tick(Activity::idle);
+            ++op;
+            return;
+        }
+        m.asleep_at = m.pc;
+        wakes ? wait(1, Activity::idle) : come_to_rest(1, Activity::idle);
     }
 };
 

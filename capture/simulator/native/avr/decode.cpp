@@ -28,7 +28,10 @@ int signed_field(unsigned value, int bits) {
 
 struct Decoder {
     unsigned at, w, next;
-    bool xmega;
+    uint32_t flash_words;
+    bool has_eind;
+
+    bool has_rampz() const { return flash_words > 0x8000; }
 
     unsigned d() const { return w >> 4 & 31; }
     unsigned r() const { return (w & 15) | (w >> 5 & 16); }
@@ -41,9 +44,13 @@ struct Decoder {
     Op immediate(Kind kind) const { return make(kind, 16 + (d() & 15), 0, (w & 15) | (w >> 4 & 0xF0)); }
 
     Op jump(Kind kind, unsigned target) const {
-        const bool to_itself = uint16_t(target) == at && (kind == Kind::rjmp || kind == Kind::jmp);
-        return make_wide(to_itself ? Kind::halt : kind, kind == Kind::jmp, target);
+        if (target == at && (kind == Kind::rjmp || kind == Kind::jmp))
+            return make(Kind::halt, kind == Kind::jmp);
+        return target < flash_words ? make_wide(kind, target >> 16, target) : make(Kind::unknown);
     }
+
+    unsigned relative_target() const { return (at + 1 + signed_field(w, 12)) % flash_words; }
+    Kind elpm() const { return has_rampz() ? Kind::elpm : Kind::unknown; }
 
     Op low_group() const {
         switch (w >> 8) {
@@ -85,11 +92,11 @@ struct Decoder {
         case 14:
             return moving(store ? Kind::st_dec : Kind::ld_dec, pointer);
         case 4:
-        case 6: // as stores, 4 to 7 are XCH, LAS, LAC and LAT, which neither chip has
-            return make(store ? Kind::unknown : mode == 4 ? Kind::lpm : Kind::elpm, d());
+        case 6: // as stores, 4 to 7 are XCH, LAS, LAC and LAT, which none of the chips has
+            return make(store ? Kind::unknown : mode == 4 ? Kind::lpm : elpm(), d());
         case 5:
         case 7:
-            return moving(store ? Kind::unknown : mode == 5 ? Kind::lpm : Kind::elpm, Z, 1);
+            return moving(store ? Kind::unknown : mode == 5 ? Kind::lpm : elpm(), Z, 1);
         case 12:
             return make(store ? Kind::st : Kind::ld, d(), X);
         case 15:
@@ -106,9 +113,9 @@ struct Decoder {
         case 0x9509:
             return make(Kind::icall);
         case 0x9419: // EIJMP and EICALL
-            return make(xmega ? Kind::ijmp : Kind::unknown, 1);
+            return make(has_eind ? Kind::ijmp : Kind::unknown, 1);
         case 0x9519:
-            return make(xmega ? Kind::icall : Kind::unknown, 1);
+            return make(has_eind ? Kind::icall : Kind::unknown, 1);
         case 0x9508:
             return make(Kind::ret);
         case 0x9518:
@@ -121,7 +128,7 @@ struct Decoder {
         case 0x95C8:
             return make(Kind::lpm);
         case 0x95D8:
-            return make(Kind::elpm);
+            return make(elpm());
         case 0x95E8: // SPM
         case 0x95F8:
             return make(Kind::unsupported);
@@ -131,12 +138,14 @@ struct Decoder {
     }
 
     Op one_operand() const {
+        if (w == 0x9478)
+            return make(Kind::sei);
         if ((w & 0xFF0F) == 0x9408)
             return make(w & 0x80 ? Kind::bclr : Kind::bset, 1u << (w >> 4 & 7));
         if ((w & 14) == 8)
             return no_operand();
-        if ((w & 12) == 12) // the high bits of the target would lie beyond 128 KB
-            return w & 0x1F1 ? make(Kind::unknown) : jump(w & 2 ? Kind::call : Kind::jmp, next);
+        if ((w & 12) == 12)
+            return jump(w & 2 ? Kind::call : Kind::jmp, (d() << 1 | (w & 1)) << 16 | next);
         constexpr Kind kinds[] = {Kind::com,     Kind::neg,     Kind::swap, Kind::inc,
                                   Kind::unknown, Kind::asr,     Kind::lsr,  Kind::ror,
                                   Kind::unknown, Kind::unknown, Kind::dec,  Kind::unknown};
@@ -163,7 +172,10 @@ struct Decoder {
         }
         constexpr Kind kinds[][2] = {
             {Kind::brcs, Kind::brcc}, {Kind::breq, Kind::brne}, {Kind::brbs, Kind::brbc}};
-        return make_wide(kinds[std::min(w & 7, 2u)][w >> 10 & 1], bit(), at + 1 + signed_field(w >> 3, 7));
+        const int offset = 1 + signed_field(w >> 3, 7);
+        if (at + offset >= flash_words)
+            return make(Kind::unknown);
+        return make_wide(kinds[std::min(w & 7, 2u)][w >> 10 & 1], bit(), offset);
     }
 
     Op decode() const {
@@ -182,9 +194,9 @@ struct Decoder {
         case 0xB:
             return make(w & 0x800 ? Kind::out : Kind::in, d(), 0, (w & 15) | (w >> 5 & 0x30));
         case 0xC:
-            return jump(Kind::rjmp, at + 1 + signed_field(w, 12));
+            return jump(Kind::rjmp, relative_target());
         case 0xD:
-            return jump(Kind::rcall, at + 1 + signed_field(w, 12));
+            return jump(Kind::rcall, relative_target());
         case 0xE:
             return immediate(Kind::ldi);
         case 0xF:
@@ -214,15 +226,19 @@ void fuse(Op *op) {
 
 } // namespace
 
-Program::Program(const Setup &setup, bool xmega) : flash(2 * flash_words, 0xFF), ops(flash_words + 3) {
+Program::Program(const Setup &setup)
+    : flash_words(setup.flash.stop / 2), host_word(flash_words - 1), flash(2 * flash_words, 0xFF),
+      ops(flash_words + 3) {
+    if (!flash_words)
+        fail("the chip has no program memory");
     for (const auto &[start, bytes] : setup.segments) {
-        if (start + bytes.size() > std::min<size_t>(flash.size(), setup.flash.stop))
+        if (start + bytes.size() > flash.size())
             fail("the image has bytes at 0x%x, outside the chip's program memory", start);
         std::copy(bytes.begin(), bytes.end(), flash.begin() + start);
     }
     for (const auto &[start, bytes] : setup.segments)
         for (uint32_t at = start / 2; 2 * at < start + bytes.size(); ++at)
-            ops[at] = Decoder{at, word(at), word(at + 1), xmega}.decode();
+            ops[at] = Decoder{at, word(at), word(at + 1), flash_words, setup.pc_bytes == 3}.decode();
     ops[host_word] = make(Kind::host);
     plain = ops;
     mark({});

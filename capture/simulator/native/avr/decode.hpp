@@ -14,7 +14,7 @@ namespace leaklab::avr {
     X(add) X(adc) X(sub) X(sbc) X(subi) X(sbci) X(cp) X(cpc) X(cpi) X(adiw) X(sbiw) \
     X(and_) X(andi) X(or_) X(ori) X(eor) X(com) X(neg) X(inc) X(dec) X(asr) X(lsr) X(ror) X(swap) \
     X(mul) X(muls) X(mulsu) X(fmul) X(fmuls) X(fmulsu) \
-    X(mov) X(movw) X(ldi) X(bst) X(bld) X(bset) X(bclr) \
+    X(mov) X(movw) X(ldi) X(bst) X(bld) X(bset) X(sei) X(bclr) \
     X(ld) X(ld_inc) X(ld_dec) X(ldd) X(lds) X(st) X(st_inc) X(st_dec) X(std) X(sts) X(push) X(pop) \
     X(lpm) X(elpm) X(in) X(out) X(sbi) X(cbi) \
     X(rjmp) X(jmp) X(ijmp) X(rcall) X(call) X(icall) X(ret) X(reti) \
@@ -30,25 +30,33 @@ enum class Kind : uint8_t {
 
 struct Op {
     Kind kind = Kind::outside;
-    uint8_t d = 0; // the register written or stored, an I/O address, or a mask of flags
+    uint8_t d = 0; // the register written or stored, an I/O address, a mask of flags, or a target's top bits
     union {
         struct {
             uint8_t r; // the source or pointer register, or a mask of one bit
             uint8_t k; // a constant, a displacement, or the words that a skip passes over
         } bytes;
-        uint16_t word = 0; // a data address, or the word address of a jump's target
+        uint16_t word = 0; // a data address, a target's low bits, or a branch's offset
     };
+
+    // In words.
+    uint32_t target() const { return word | uint32_t(d) << 16; }
+    int32_t offset() const { return int16_t(word); }
 };
 
-constexpr uint32_t flash_words = 0x10000;
-constexpr uint32_t host_word = flash_words - 1; // where a function that the host called returns to
+// Whether an instruction of one word changes only registers and flags, and goes on to the next.
+inline bool only_computes(Kind kind) {
+    return (kind >= Kind::nop && kind <= Kind::ldd) || kind == Kind::lpm || kind == Kind::elpm;
+}
 
 struct Program {
-    Program(const Setup &setup, bool xmega);
+    explicit Program(const Setup &setup);
 
     // Makes `ops` from `plain`, with breakpoints at these byte addresses.
     void mark(const std::vector<uint32_t> &breakpoints);
 
+    uint32_t flash_words;
+    uint32_t host_word; // where a function that the host called returns to
     std::vector<uint8_t> flash;
     std::vector<Op> plain; // as decoded, with no runs and no breakpoints
     std::vector<Op> ops;   // by word address, with room for a skip at the very end

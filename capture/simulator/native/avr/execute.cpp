@@ -5,13 +5,18 @@
 
 namespace leaklab::avr {
 
-template <bool xmega, bool traced> void Avr::interpret(int64_t budget, Events *events) {
+template <bool xmega, bool traced>
+void Avr::interpret(Step step, uint64_t began, uint64_t until, Events *events) {
 #define X(name) &&name,
     static const void *const handlers[] = {LEAKLAB_AVR_KINDS(X)};
 #undef X
-    Cpu<xmega, traced> c(*this, budget, events);
+    Cpu<xmega, traced> c(*this, began, until, events);
     Flags &f = c.flags;
     constexpr int plain_store = xmega ? 0 : 1, long_load = xmega ? 2 : 1; // cycles before the transfer
+    if (step == Step::interrupt)
+        c.enter_interrupt();
+    else if (step == Step::stall)
+        c.ticks(std::exchange(stall, 0), Activity::idle);
     DISPATCH();
 
     // clang-format off
@@ -55,6 +60,7 @@ template <bool xmega, bool traced> void Avr::interpret(int64_t budget, Events *e
     STEP(bst, 1, sreg = c.rd() & c.op->bytes.r ? sreg | Flags::T : sreg & ~Flags::T; c.tick(Activity::alu));
     STEP(bld, 1, c.result(sreg & Flags::T ? c.rd() | c.op->bytes.r : c.rd() & ~c.op->bytes.r));
     STEP(bset, 1, c.set_sreg(c.sreg() | c.op->d); c.tick(Activity::alu));
+    STEP(sei, 1, c.enable_interrupts());
     STEP(bclr, 1, c.set_sreg(c.sreg() & ~c.op->d); c.tick(Activity::alu));
 
     STEP(ld, 1, c.load(c.pointer(), 1));
@@ -76,14 +82,14 @@ template <bool xmega, bool traced> void Avr::interpret(int64_t budget, Events *e
     STEP(sbi, 1, c.change_io_bit(true));
     STEP(cbi, 1, c.change_io_bit(false));
 
-    FLOW(rjmp, c.jump(c.op->word, 2));
-    FLOW(jmp, c.jump(c.op->word, 3));
+    FLOW(rjmp, c.jump(c.op->target(), 2));
+    FLOW(jmp, c.jump(c.op->target(), 3));
     FLOW(ijmp, c.jump(c.indirect_target(), 2));
-    FLOW(rcall, c.call(c.op->word, 1));
-    FLOW(call, c.call(c.op->word, 2));
+    FLOW(rcall, c.call(c.op->target(), 1));
+    FLOW(call, c.call(c.op->target(), 2));
     FLOW(icall, c.call(c.indirect_target(), 1));
     FLOW(ret, c.return_());
-    FLOW(reti, c.return_(); sreg |= xmega ? 0 : Flags::I);
+    FLOW(reti, c.return_(); if (end_interrupt()) c.budget = 0);
     FLOW(breq, c.branch(f.zero()));
     FLOW(brne, c.branch(!f.zero()));
     FLOW(brcs, c.branch(f.carry));
@@ -106,9 +112,8 @@ template <bool xmega, bool traced> void Avr::interpret(int64_t budget, Events *e
     RUN(adc_adc, adc, 2, c.adc(); c.adc());
     RUN(sbc_sbc, sbc, 2, c.sbc(); c.sbc());
 
-    // With no interrupts, nothing ends a jump to itself or a sleep.
-    FLOW(halt, c.ticks(2 + c.op->d, Activity::branch); stop = Stop::idle; c.budget = 0);
-    FLOW(sleep, c.tick(Activity::idle); stop = Stop::idle; c.budget = 0);
+    FLOW(halt, c.jump_to_itself());
+    FLOW(sleep, c.sleep());
     // clang-format on
 
 outside:
@@ -122,7 +127,7 @@ unsupported:
     fail("the simulator does not model SPM, which writes to flash");
 breakpoint:
     c.save();
-    if (hits_breakpoint())
+    if (pc != asleep_at && hits_breakpoint())
         return;
     goto *handlers[size_t(program->plain[c.here()].kind)];
 host:
@@ -132,11 +137,11 @@ done:
     c.save();
 }
 
-void Avr::execute(int64_t budget, Events *events) {
-    if (xmega)
-        events ? interpret<true, true>(budget, events) : interpret<true, false>(budget, events);
-    else
-        events ? interpret<false, true>(budget, events) : interpret<false, false>(budget, events);
+void Avr::run_core(Step step, uint64_t began, uint64_t until, Events *events) {
+    const auto core = xmega    ? events ? &Avr::interpret<true, true> : &Avr::interpret<true, false>
+                      : events ? &Avr::interpret<false, true>
+                               : &Avr::interpret<false, false>;
+    (this->*core)(step, began, until, events);
 }
 
 } // namespace leaklab::avr

@@ -101,6 +101,8 @@ protected:
     virtual void execute(int64_t budget, Events *events) = 0;
     virtual void push_return_to_host() = 0;
 
+    bool is_calling() const { return calling; }
+
     // Puts `breakpoints()` into the decoded program. On reaching one, a core asks `hits_breakpoint`.
     virtual void mark_breakpoints();
     bool hits_breakpoint();

@@ -44,7 +44,7 @@ struct Peripheral {
 using Segments = std::vector<std::pair<uint32_t, std::string>>;
 
 struct Setup {
-    std::string core, hal;
+    std::string core, hal, uart;
     Range ram, flash;
     bool fram;
     uint32_t stock_ram_stop; // where RAM ends on the real part

@@ -25,6 +25,8 @@ public:
 
     bool has_byte() const { return taken < incoming.size(); }
 
+    uint8_t last_received() const { return last; }
+
     uint8_t receive() {
         if (has_byte()) {
             last = uint8_t(incoming[taken++]);
