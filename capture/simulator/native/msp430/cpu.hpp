@@ -6,6 +6,7 @@
 
 #include "msp430/alu.hpp"
 #include "msp430/msp430.hpp"
+#include "msp430/timing.hpp"
 
 namespace leaklab::msp430 {
 
@@ -18,13 +19,12 @@ template <bool traced> struct Cpu {
     int64_t budget;
     const Op *op;
     Alu alu;
-    int64_t t = 0; // cycles since the run began
+    int64_t t; // cycles since the run began
 
-    static constexpr uint32_t CPUOFF = 0x10;
-
-    LEAKLAB_INLINE Cpu(Msp430 &machine, int64_t budget, Events *events)
+    LEAKLAB_INLINE Cpu(Msp430 &machine, uint64_t started, uint64_t until, Events *events)
         : m(machine), events(events), ops(m.program->ops.data()), regions(m.program->regions.data()),
-          started(m.cycles), budget(budget), op(ops + m.pc % memory_size / 2), alu(Alu::unpack(m.r[SR])) {
+          started(started), budget(int64_t(until - started)), op(ops + m.pc % memory_size / 2),
+          alu(Alu::unpack(m.r[SR])), t(int64_t(m.cycles - started)) {
         if constexpr (traced)
             events->set_origin(ops);
     }
@@ -71,10 +71,21 @@ template <bool traced> struct Cpu {
         op = ops + address / 2;
     }
 
-    LEAKLAB_INLINE void go_idle() {
+    // A jump to itself.
+    LEAKLAB_INLINE void halt() {
+        begin(Activity::branch, 4);
         t += op->cycles;
-        m.stop = Stop::idle;
-        budget = 0;
+        if (!m.interruptible) {
+            m.stop = Stop::idle;
+            budget = 0;
+        }
+    }
+
+    // The cycles belong to the last word of the instruction that turned the core off.
+    LEAKLAB_INLINE void sleep() {
+        if constexpr (traced)
+            events->fill(t, int(budget - t), op - 1, Activity::idle);
+        t = budget;
     }
 
     // Memory.
@@ -91,7 +102,7 @@ template <bool traced> struct Cpu {
             value = byte ? bytes[0] : bytes[0] | bytes[1] << 8;
         } else if (where == Region::multiplier && !byte) {
             m.pc = here();
-            value = m.multiplier.read(address - m.family.multiplier.start, started + t + cycle);
+            value = m.multiplier.read(address - m.multiplier_start, started + t + cycle);
         } else {
             save();
             value = m.read_other(address, byte, started + t + cycle);
@@ -111,12 +122,12 @@ template <bool traced> struct Cpu {
                 bytes[1] = uint8_t(value >> 8);
         } else if (where == Region::multiplier && !(byte && address & 1)) {
             m.pc = here();
-            if (m.multiplier.write(address - m.family.multiplier.start, value, byte, started + t + cycle))
+            if (m.multiplier.write(address - m.multiplier_start, value, byte, started + t + cycle))
                 activity = Activity::multiply;
         } else {
             save();
-            m.write_other(address, value, byte);
-            budget = m.stop == Stop::budget ? budget : 0;
+            m.write_other(address, value, byte, started + t + cycle);
+            budget = 0;
         }
         transfer(cycle, activity, address, value);
     }
@@ -219,7 +230,12 @@ template <bool traced> struct Cpu {
             move_stack(m.r[SP] & ~1u);
         if (op->destination == SR)
             alu = Alu::unpack(m.r[SR] &= 0x1FF);
-        m.r[SR] & CPUOFF ? go_idle() : next(); // with no interrupts, nothing wakes the core
+        next();
+        if (!LEAKLAB_LIKELY((m.r[SR] & mode_bits) == m.mode)) {
+            if (m.r[SR] & ~m.mode & GIE)
+                m.enabled_at = started + t;
+            budget = 0;
+        }
     }
 
     LEAKLAB_INLINE void move_stack(uint32_t to) {
@@ -270,6 +286,26 @@ template <bool traced> struct Cpu {
         const uint32_t status = pop(1, 16);
         alu = Alu::unpack(m.r[SR] = status & 0x1FF);
         go_to((pop(2, 16) | status >> 12 << 16) & m.register_mask);
+        budget = 0;
+    }
+
+    // These cycles are given the odd address after the handler's, which tells them from any instruction's.
+    LEAKLAB_INLINE void enter_interrupt(uint32_t vector) {
+        const uint32_t handler = m.accept(vector);
+        const int count = timing::interrupt[size_t(m.core)];
+        push(1, here(), 16);
+        push(2, m.r[SR], 16);
+        transfer(count - 2, Activity::load, vector, handler);
+        m.r[SR] &= SCG0;
+        op = ops + handler / 2;
+        if constexpr (traced) {
+            const void *place = reinterpret_cast<const char *>(op) + sizeof(Op) / 2;
+            events->fill(t, count, place, Activity::branch);
+            events->note_transfer(t + 1, place, Activity::store);
+            events->note_transfer(t + 2, place, Activity::store);
+            events->note_transfer(t + count - 2, place, Activity::load);
+        }
+        t += count;
     }
 
     LEAKLAB_INLINE void jump(bool taken) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "msp430/family.hpp"
 #include "msp430/timing.hpp"
 
 namespace leaklab::msp430 {
@@ -253,13 +252,12 @@ private:
 
 } // namespace
 
-Program::Program(const Setup &setup, Core core, const uint8_t *memory)
+Program::Program(const Setup &setup, const Family &family, Core core, const uint8_t *memory)
     : ops(memory_size / 2 + 4), regions(memory_size / 2, Region::other) {
     const auto mark = [&](Range range, Region region) {
         std::fill(regions.begin() + range.start / 2,
                   regions.begin() + (std::min(range.stop, memory_size) + 1) / 2, region);
     };
-    const Family &family = find_family(setup.hal);
     mark(family.information, Region::read_only);
     mark(family.multiplier, Region::multiplier);
     mark({setup.flash.start, memory_size}, setup.fram ? Region::writable : Region::read_only);
@@ -275,6 +273,11 @@ Program::Program(const Setup &setup, Core core, const uint8_t *memory)
             mark(variables, Region::writable);
     mark(setup.ram, Region::writable);
     ops[host_address / 2].kind = Kind::host;
+
+    // An image for the real part starts its stack at the end of enlarged RAM.
+    Op &first = ops[(memory[reset_vector] | memory[reset_vector + 1] << 8) / 2];
+    if (first.destination == SP && first.source == ZERO && first.source_offset == setup.stock_ram_stop)
+        first.source_offset = setup.ram.stop;
 }
 
 } // namespace leaklab::msp430

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/machine.hpp"
+#include "msp430/family.hpp"
 
 namespace leaklab::msp430 {
 
@@ -37,7 +38,8 @@ enum class Operation : uint8_t {
     X(mov) X(add) X(addc) X(subc) X(sub) X(cmp) X(dadd) X(bit) X(bic) X(bis) X(xor_) X(and_)
 #define LEAKLAB_MSP430_OTHER_KINDS(X) \
     X(jne) X(jeq) X(jnc) X(jc) X(jn) X(jge) X(jl) X(jmp) \
-    X(general) X(nop) X(push) X(pushm) X(popm) X(call) X(ret) X(reti) X(halt) X(host) X(unknown) X(outside)
+    X(general) X(nop) X(push) X(pushm) X(popm) X(call) X(ret) X(reti) X(halt) \
+    X(host) X(breakpoint) X(unknown) X(outside)
 // clang-format on
 
 enum class Kind : uint8_t {
@@ -54,7 +56,7 @@ constexpr unsigned PC = 0, SP = 1, SR = 2, ZERO = 3;
 // Every operand is a register plus an offset: the value itself, or its address. Constants and absolute
 // addresses use R3, which is always zero. An instruction with one operand has it as its source.
 struct alignas(32) Op {
-    Kind kind = Kind::outside;
+    Kind kind = Kind::outside, covered = Kind::outside; // the second lies under a breakpoint
     Operation operation = Operation::mov;
     uint8_t words = 1, cycles = 0, bits = 16;
     uint8_t source = ZERO, destination = ZERO;
@@ -67,14 +69,14 @@ struct alignas(32) Op {
     uint32_t source_offset = 0, destination_offset = 0; // a jump has its target's word address in the second
 };
 
-constexpr uint32_t memory_size = 0x10000;
+constexpr uint32_t memory_size = 0x10000, reset_vector = 0xFFFE;
 constexpr uint32_t host_address = 2; // where a function that the host called returns to
 
 // What lies at an address.
 enum class Region : uint8_t { writable, read_only, multiplier, other };
 
 struct Program {
-    Program(const Setup &setup, Core core, const uint8_t *memory);
+    Program(const Setup &setup, const Family &family, Core core, const uint8_t *memory);
 
     std::vector<Op> ops;         // by word address, with room to run off the end
     std::vector<Region> regions; // by word address

@@ -7,11 +7,11 @@
 
 namespace leaklab::msp430 {
 
-template <bool traced> void Msp430::interpret(int64_t budget, Events *events) {
+template <bool traced> void Msp430::interpret(uint64_t started, uint64_t until, Events *events) {
 #define FOUR(name) &&name##_rr, &&name##_mr, &&name##_rm, &&name##_mm,
 #define ONE(name) &&name,
     static const void *const handlers[] = {LEAKLAB_MSP430_OPERATIONS(FOUR) LEAKLAB_MSP430_OTHER_KINDS(ONE)};
-    Cpu<traced> c(*this, budget, events);
+    Cpu<traced> c(*this, started, until, events);
     const Alu &alu = c.alu;
     DISPATCH();
 
@@ -40,15 +40,20 @@ template <bool traced> void Msp430::interpret(int64_t budget, Events *events) {
     FLOW(popm, c.pop_many());
     FLOW(ret, c.begin(Activity::branch, 4); c.go_to(c.pop(1, 16)));
     FLOW(reti, c.return_from_interrupt());
-    FLOW(halt, c.begin(Activity::branch, 4); c.go_idle());
+    FLOW(halt, c.halt());
     // clang-format on
 
+breakpoint:
+    c.save();
+    if (hits_breakpoint())
+        goto done;
+    goto *handlers[size_t(c.op->covered)];
 outside:
     c.save();
     fail("execution has left the program");
 unknown:
     c.save();
-    fail("the opcode 0x%04x is unknown or undefined on this chip", memory[pc] | memory[pc + 1] << 8);
+    fail("the opcode 0x%04x is unknown or undefined on this chip", word_at(pc));
 host:
     c.save();
     return_to_host();
@@ -57,11 +62,37 @@ done:
     c.save_flags();
 }
 
+template <bool traced> void Msp430::proceed(int64_t budget, Events *events) {
+    const uint64_t started = cycles, end = started + budget;
+    while (cycles < end && stop == Stop::budget) {
+        catch_up(cycles);
+        if ((r[SR] & mode_bits) != mode)
+            retime();
+        const uint32_t vector = mode & GIE ? requested_vector() : 0;
+        // The instruction after one that enables interrupts always runs.
+        const bool deferred = !(mode & CPUOFF) && (cycles == enabled_at || resumes_from_breakpoint());
+        uint64_t until = std::min(end, watchdog.next_event());
+        if (mode & GIE)
+            until = vector ? cycles + 1 : std::min({until, next_timer_interrupt(), next_byte_interrupt()});
+        interruptible = vector || may_be_woken();
+
+        if (vector && !deferred) {
+            Cpu<traced> c(*this, started, until, events);
+            c.enter_interrupt(vector);
+            c.save();
+        } else if (mode & CPUOFF) {
+            Cpu<traced> c(*this, started, interruptible ? until : cycles + 1, events);
+            c.sleep();
+            c.save();
+            stop = interruptible ? stop : Stop::idle;
+        } else {
+            interpret<traced>(started, until, events);
+        }
+    }
+}
+
 void Msp430::execute(int64_t budget, Events *events) {
-    if (cycles >= watchdog_bites_at)
-        fail("the watchdog has reset the chip; stop it at start-up");
-    budget = int64_t(std::min<uint64_t>(budget, watchdog_bites_at - cycles));
-    events ? interpret<true>(budget, events) : interpret<false>(budget, events);
+    events ? proceed<true>(budget, events) : proceed<false>(budget, events);
 }
 
 } // namespace leaklab::msp430

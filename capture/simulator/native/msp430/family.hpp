@@ -1,7 +1,7 @@
-// Where each MSP430 family keeps the peripherals that the simulator models.
+// Where an MSP430 keeps the peripherals that the simulator models. firmware/chips/msp430.py has the values.
 #pragma once
 
-#include "core/machine.hpp"
+#include "core/setup.hpp"
 
 namespace leaklab::msp430 {
 
@@ -12,20 +12,43 @@ struct Bits {
 
 enum class Serial { usart, usci, eusci };
 
-struct Family {
-    const char *hal;
-    Range plain[3];    // ports, clocks and the like: they only hold what is written
-    Range information; // calibration values and spare flash, which read as erased
-    Range multiplier;
-    uint32_t watchdog;
-    uint32_t p1_out, p1_dir;
-    Bits pins_locked;
-
-    Serial serial;
-    uint32_t control, divisor, modulation, rx_buffer, tx_buffer;
-    Bits clock_select, rx_flag, tx_flags, rx_pin, tx_pin;
+struct TimerLayout {
+    uint32_t control, expansion, iv, channels;
+    uint32_t vector; // of channel 0; the others and the overflow share the one below it
 };
 
-const Family &find_family(const std::string &hal);
+struct WatchdogLayout {
+    uint32_t control, vector;
+    Bits enable, flag;
+};
+
+struct UartLayout {
+    Serial kind;
+    uint32_t control, divisor, modulation, rx_buffer, tx_buffer, iv;
+    uint32_t enable, flags, rx_vector, tx_vector;
+    uint8_t rx_mask, tx_mask; // in both `enable` and `flags`
+    Bits clock_select, rx_pin, tx_pin;
+};
+
+struct Family {
+    static constexpr size_t most_timers = 4, most_channels = 7;
+
+    explicit Family(const Setup &setup);
+
+    // Ports, clocks and the like: they only hold what is written.
+    bool is_plain(uint32_t address) const;
+
+    std::vector<Range> plain;
+    Range information{}; // calibration values and spare flash, which read as erased
+    Range multiplier{};
+    Range flash;
+    bool newer = false; // the F5xx and what follows it
+    uint32_t registers_stop = 0, dividers = 0;
+    Pin trigger;
+    Bits pins_locked{};
+    WatchdogLayout watchdog{};
+    UartLayout uart{};
+    std::vector<TimerLayout> timers;
+};
 
 } // namespace leaklab::msp430

@@ -6,18 +6,26 @@
 #include "msp430/decode.hpp"
 #include "msp430/family.hpp"
 #include "msp430/multiplier.hpp"
+#include "msp430/timer.hpp"
+#include "msp430/watchdog.hpp"
 
 namespace leaklab::msp430 {
 
 template <bool traced> struct Cpu;
+
+// The bits of SR that decide whether the core runs, takes interrupts, and has its clocks.
+constexpr uint32_t GIE = 0x08, CPUOFF = 0x10, OSCOFF = 0x20, SCG0 = 0x40, SCG1 = 0x80;
+constexpr uint32_t low_power_bits = CPUOFF | OSCOFF | SCG0 | SCG1, mode_bits = GIE | low_power_bits;
 
 class Msp430 final : public Machine {
 public:
     explicit Msp430(const Setup &setup);
 
     std::unique_ptr<Machine> fork() const override { return std::make_unique<Msp430>(*this); }
+    void restore(const Machine &other) override { *this = static_cast<const Msp430 &>(other); }
     uint8_t peek(uint32_t address) const override;
     void poke(uint32_t address, uint8_t value) override;
+    void poke_in(Space space, uint32_t address, uint8_t value) override;
     std::vector<uint32_t> registers() const override;
     void set_registers(const std::vector<uint32_t> &values) override; // from R4 up
     uint32_t status() const override { return r[SR]; }
@@ -25,36 +33,66 @@ public:
     uint32_t sp() const override { return r[SP]; }
     void set_sp(uint32_t value) override { r[SP] = value & 0xFFFE; }
     double baud(double clock_hz) const override;
+    void leave() override;
     uint64_t risky_writes() const override { return core == Core::classic ? multiplier.result_writes : 0; }
 
 private:
     template <bool> friend struct Cpu;
 
-    static constexpr uint64_t watchdog_period = 32768, never = ~uint64_t(0);
-
-    void execute(int64_t budget, Events *events) override;
-    template <bool traced> void interpret(int64_t budget, Events *events);
     void push_return_to_host() override;
+    void mark_breakpoints() override;
+    uint32_t word_at(uint32_t address) const { return memory[address] | memory[address + 1] << 8; }
+
+    // In execute.cpp. The interpreter knows nothing of interrupts: it runs up to the next cycle at which one
+    // may come, and ends early after any instruction that could bring one about.
+    void execute(int64_t budget, Events *events) override;
+    template <bool traced> void proceed(int64_t budget, Events *events);
+    template <bool traced> [[gnu::noinline]] void interpret(uint64_t started, uint64_t until, Events *events);
 
     // Accesses that are neither to memory nor, word by word, to the multiplier. `now` is their cycle.
     uint32_t read_other(uint32_t address, bool byte, uint64_t now);
-    void write_other(uint32_t address, uint32_t value, bool byte);
+    void write_other(uint32_t address, uint32_t value, bool byte, uint64_t now);
 
-    // In peripherals.cpp. Their registers live in `memory`.
+    // In peripherals.cpp. Registers live in `memory`, but for those of the timers and the watchdog.
     void reset_peripherals();
-    uint8_t read_peripheral(uint32_t address);
-    void write_peripheral(uint32_t address, uint8_t value);
-    void write_watchdog(uint32_t value);
-    bool uart_works(bool receiving) const;
+    size_t timer_at(uint32_t address) const; // the number of timers, if none is there
+    uint32_t read_peripheral(uint32_t address, bool byte, uint64_t now);
+    void write_peripheral(uint32_t address, uint32_t value, bool byte, uint64_t now);
+    uint8_t read_register(uint32_t address);
+    void write_register(uint32_t address, uint8_t value);
     bool is_set(Bits bits) const { return memory[bits.address] & bits.mask; }
+
+    // In serial.cpp.
+    bool uart_works(bool receiving) const;
+    double cycles_per_bit() const;
+    uint8_t read_uart_flags();
+    uint8_t read_uart_byte();
+    uint8_t read_uart_vector();
+    void after_uart_write(uint32_t address, uint8_t value);
+    uint64_t next_byte_interrupt() const;
+    bool requests_to_send() const;
+
+    // In interrupts.cpp.
+    void catch_up(uint64_t now);
+    void retime();
+    uint64_t next_timer_interrupt() const;
+    uint32_t requested_vector() const; // zero for none
+    uint32_t accept(uint32_t vector);  // gives the handler's address
+    bool may_be_woken() const;
 
     std::array<uint32_t, 16> r{};
     Core core;
-    uint32_t register_mask;
-    Family family;
+    uint32_t register_mask, multiplier_start;
+    uint32_t mode = 0;           // the `mode_bits` that the clocks and the present stretch were set up for
+    uint64_t enabled_at = never; // the cycle at which an instruction set GIE
+    bool interruptible = false;  // whether anything will lead out of a jump to itself
+    bool ready_to_send = true;   // the UART's flag for it
+    uint64_t next_byte_at = 0;
     Multiplier multiplier;
-    uint64_t watchdog_bites_at = watchdog_period;
-    std::shared_ptr<const Program> program;
+    std::shared_ptr<const Family> family;
+    Watchdog watchdog;
+    std::array<Timer, Family::most_timers> timers;
+    std::shared_ptr<const Program> program, unmarked; // with and without breakpoints
     std::array<uint8_t, memory_size> memory{};
 };
 

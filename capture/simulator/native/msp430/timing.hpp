@@ -16,7 +16,7 @@ constexpr uint8_t shift[] = {1, 3, 3, 0, 4, 4};
 constexpr Table to_pc = {{2, 3, 3, 3, 3, 3}, {2, 3, 3, 3, 3, 3}, {3, 4, 4, 3, 5, 5}};
 constexpr Table push = {{3, 4, 4, 4, 5, 5}, {3, 3, 3, 3, 4, 4}, {3, 3, 3, 3, 4, 4}};
 constexpr Table call = {{4, 4, 5, 5, 5, 5}, {3, 4, 4, 4, 4, 4}, {4, 4, 4, 4, 5, 6}};
-constexpr uint8_t reti[] = {5, 3, 5};
+constexpr uint8_t reti[] = {5, 3, 5}, interrupt[] = {6, 5, 6};
 
 // MOVA, ADDA, SUBA, CMPA and CALLA. The classic core has none.
 constexpr uint8_t address_to_register[] = {1, 3, 3, 2, 4, 4}, address_to_memory = 4;
