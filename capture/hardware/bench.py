@@ -41,6 +41,7 @@ class _Capture:
     shot: Shot
     began: float
     answered: bool = False
+    counter: int = 0  # the scope's count of trigger clocks, once it was armed
 
 
 class ChipWhispererBench(Board):
@@ -163,6 +164,30 @@ class ChipWhispererBench(Board):
         self._heard = True
         return data
 
+    def settle(self, seconds: float) -> bytes:
+        data, self._unread = self._unread, b""
+        capture = self._capture
+        deadline = time.monotonic() + (self._patience() if capture else self._settings.run_timeout)
+        with self._connected() as connection:
+            scope = connection.scope
+
+            def busy() -> bool:
+                if time.monotonic() > deadline or (capture and capture.answered):
+                    return False
+                awaited = bool(capture and scope.model.has_fpga and scope.counter() == capture.counter)
+                return awaited or scope.triggered
+
+            while received := connection.link.read(seconds, busy):
+                data += received
+        if capture:
+            capture.answered = True
+        return data
+
+    def restart(self) -> None:
+        if self._image:
+            with self._connected():
+                self._restart(self._image, listen=True)
+
     def arm(self, acquisition: Acquisition) -> None:
         self._disarm()
         self._tune(acquisition.samples_per_cycle)
@@ -179,6 +204,7 @@ class ChipWhispererBench(Board):
             shot = Shot(int(window.start) * step, count, step, streamed)
             self._capture = _Capture(acquisition, shot, time.monotonic())
             connection.scope.arm(shot, self._patience())
+            self._capture.counter = connection.scope.counter()
 
     def samples(self) -> Iterator[NDArray[np.int16]]:
         if (capture := self._capture) is None:
@@ -280,16 +306,23 @@ class ChipWhispererBench(Board):
             with suppress(Exception):  # whatever ended the run is the error to tell
                 self._connection.scope.abandon()
 
-    def _restart(self, image: Image) -> None:
+    def _restart(self, image: Image, listen: bool = False) -> None:
         scope = self._connection.scope
         scope.clocks.require_fit(image)  # a Husky moves the target's clock a little with the ADC's
         pin = "pdic" if image.chip.core == "avrxm" else "nrst"  # an XMEGA's reset doubles as its PDI clock
         setattr(scope.device.io, pin, "low")
         time.sleep(_RESET_SECONDS)
+        link, self._unread = self._connection.link, b""
+        link.flush()
         setattr(scope.device.io, pin, "high_z")
-        time.sleep(_START_UP_SECONDS)
-        self._connection.link.flush()
-        self._unread, self._counter = b"", scope.counter()  # the trigger pin floats during a reset
+        if listen:  # without a pause, since a greeting may not fit the scope's buffer
+            ready = time.monotonic() + _START_UP_SECONDS
+            while time.monotonic() < ready:
+                self._unread += link.read(_START_UP_SECONDS)
+        else:
+            time.sleep(_START_UP_SECONDS)
+            link.flush()
+        self._counter = scope.counter()  # the trigger pin floats during a reset
         self._astray = False
         if self._twin:
             self._twin.program(image)

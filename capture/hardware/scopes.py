@@ -220,7 +220,10 @@ class FpgaScope(Scope):
             advice = '; try another USB port, or coverage = "tile" or "decimate"' if shot.streamed else ""
             raise BadTraceError(f"the scope's capture failed ({'; '.join(faults)}){advice}")
         if self.triggered:
-            raise BadTraceError("the trigger is still high after the target's answer; check GPIO4")
+            raise BadTraceError(
+                "the trigger is still high after the target's answer; check GPIO4, and that the firmware "
+                "lowers it, since a board cannot time a run otherwise"
+            )
         if not self.clocks.locked():
             raise BadTraceError("the scope's ADC clock lost its lock")
         if elapsed > self._seconds(_COUNTER + pulse):

@@ -56,6 +56,9 @@ class Machine:
     @property
     def stop(self) -> Stop: ...
     @property
+    def pin(self) -> bool:
+        """The level of the trigger pin, which may stay high after its pulse has ended in idleness."""
+    @property
     def triggered(self) -> bool: ...
     @property
     def rose_at(self) -> int: ...

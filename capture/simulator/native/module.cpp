@@ -111,6 +111,7 @@ void bind_machine(py::module_ &module) {
         .def_readonly("triggered", &Machine::triggered)
         .def_readonly("rose_at", &Machine::rose_at)
         .def_readonly("last_pulse", &Machine::last_pulse)
+        .def_property_readonly("pin", &Machine::pin_is_high)
         .def_property_readonly("risky_writes", &Machine::risky_writes)
         .def_property_readonly("peak_stack", &Machine::peak_stack);
 }

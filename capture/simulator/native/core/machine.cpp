@@ -8,7 +8,9 @@ Stop Machine::run(int64_t budget, Events *events) {
     stop = Stop::budget;
     if (budget > 0)
         execute(budget, events);
-    if (stop == Stop::rise || stop == Stop::fall || stop == Stop::returned)
+    // Firmware that never lowers its trigger ends the pulse by coming to rest.
+    if (stop == Stop::rise || stop == Stop::fall || stop == Stop::returned ||
+        (stop == Stop::idle && !calling))
         set_trigger(stop == Stop::rise);
     return stop;
 }

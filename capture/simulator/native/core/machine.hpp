@@ -75,6 +75,8 @@ public:
 
     uint32_t peak_stack() const { return ram.stop - stack_low; }
 
+    bool pin_is_high() const { return pin; }
+
     // For peripherals.
     void drive_trigger(bool level);
     bool poll_uart(bool receiver_on);

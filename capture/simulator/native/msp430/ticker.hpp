@@ -20,6 +20,8 @@ struct Clocks {
 class Ticker {
 public:
     uint64_t advance(uint64_t now) {
+        if (now <= at) // after a fault, the core is back at the start of its instruction
+            return 0;
         const uint64_t elapsed = now - std::exchange(at, now);
         if (!period)
             return 0;
