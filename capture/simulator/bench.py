@@ -1,29 +1,41 @@
 """The simulator as a bench."""
 
 import copy
+import logging
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from random import Random
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leaklab.firmware import CLOCK_HZ, Image
 from leaklab.firmware.sourcemap import SourceMap
-from leaklab.traces import InputError, Source
+from leaklab.traces import InputError, Source, Window
 
 from ..bench import Acquisition
 from ..errors import BenchError, NoTriggerError
 from ._native import OVERSHOOT, Fault, Machine, Recorder, Stop
-from .calls import Call
+from .calls import CycleLimitError, Frame, Moves, OpenCall, StagedImage, Stub, joined, load, word_call
 from .model import ADC_BITS, LeakageModel
 from .recording import PathBlock, Recording
 
 CYCLE_LIMIT = 50_000_000_000
 _START_UP_LIMIT = 200_000_000
+_START_UP_STUB_CALLS = 100_000  # each costs the host as much as thousands of cycles
+_PATIENCE = 1 << 22  # cycles, half a second on a board, after which firmware that never waits is done
 _SLICE = 1 << 24  # cycles between returns to Python, which is when Ctrl-C is seen
 _BLOCK = 1 << 19  # samples
+
+_log = logging.getLogger(__name__)
+
+# Finding that start-up never ends takes a second, and a command may program an image many times.
+_cut_short: WeakKeyDictionary[Image, Machine] = WeakKeyDictionary()
 
 
 class SimulatorBench:
@@ -40,40 +52,39 @@ class SimulatorBench:
         self.cycle_limit = cycle_limit
         self.workers = workers or _usable_cores()
         self.finished = True
+        self.record = bytearray()  # the bytes of the present run: see `load`
+        self.handed_out: dict[int, int] = {}  # how many of them each stub has given, by its address
         self._loaded: tuple[Image, Machine] | None = None
-        self._armed: tuple[Recording, int] | None = None  # with the cycle at which it was armed
-        self._call: Call | None = None
-        self._deadline = 0
+        self._stubs: dict[int, Stub] = {}
+        self._armed: tuple[Acquisition, Recording, int] | None = None  # with the cycle at which it was armed
+        self._call: OpenCall | None = None
+        self._pulse: range | None = None  # the cycles that count as the pulse, if the trigger's do not
+        self._limit = self._deadline = self._stub_calls = 0
 
     def settings(self) -> dict[str, Any]:
         return {"bench": "simulator", "adc_bits": ADC_BITS, "model": self.model.model_dump()}
 
     def program(self, image: Image, stop_at: str | None = None) -> None:
         """Load the image and run it until it idles, or until it reaches the function `stop_at`."""
+        staged = image if isinstance(image, StagedImage) else StagedImage(image.chip, image.elf)
+        ready = None if stop_at else _cut_short.get(staged)
         try:
-            self._loaded = image, Machine(image)
+            self._loaded = image, ready.fork() if ready else Machine(image)
         except Fault as fault:
             raise BenchError(str(fault)) from None
-        self._armed, self._call, self.finished = None, None, True
+        self._stubs = {stub.entry: stub for stub in staged.stubs}
+        self._armed, self._call, self._pulse, self.finished = None, None, None, True
+        self.record, self.handed_out = bytearray(), {}
         self._restart_limit()
-        machine = self.machine
-        goal = self._function(stop_at) if stop_at else None
-        while machine.pc != goal and machine.stop != Stop.idle:
-            if machine.cycles >= _START_UP_LIMIT:
-                raise self._error(
-                    f"the firmware is not ready after {_START_UP_LIMIT:,} cycles of start-up",
-                    "; if it never waits for the UART, program it with stop_at='main'",
-                )
-            with self._locating_faults():
-                machine.run(self._budget()) if goal is None else machine.run_to(
-                    goal, self._budget() // 16 + 1
-                )
-        if goal not in (None, machine.pc):
+        if not ready:
+            self._start_up(staged, self._function(stop_at) if stop_at else staged.stop_at)
+        if stop_at and self.machine.pc != self._function(stop_at):
             raise self._error(f"the firmware went idle before it reached {stop_at}")
 
     def fork(self) -> "SimulatorBench":
         twin = copy.copy(self)
         twin._loaded = self.image, self.machine.fork()
+        twin.record, twin.handed_out = self.record.copy(), self.handed_out.copy()
         return twin
 
     def write(self, data: bytes) -> None:
@@ -81,26 +92,36 @@ class SimulatorBench:
         self._restart_limit()
 
     def read(self) -> bytes:
-        if self._call:
-            raise BenchError(f"the call of {self._call.name} is still open; end it first")
-        while self._run() != Stop.idle:
+        while not (data := self.settle()) and self.machine.stop != Stop.idle:
+            pass
+        return data
+
+    def settle(self, seconds: float = 0) -> bytes:
+        """Run until the firmware waits or, if it never does, until its trigger has been low for a while."""
+        self._require_no_call()
+        while (stop := self._run(_PATIENCE)) != Stop.idle and (stop != Stop.budget or self.machine.triggered):
             pass
         self.finished = True
         return self.machine.receive()
 
+    def restart(self) -> None:
+        """Every fork begins where start-up ended, so there is nothing to do."""
+
     def arm(self, acquisition: Acquisition) -> None:
-        self._armed = Recording(self.model, acquisition), self.cycles
+        self._armed = acquisition, Recording(self.model, acquisition), self.cycles
 
     def samples(self) -> Iterator[NDArray[np.int16]]:
-        recording = self._await_trigger()
-        scope = recording.scope(self.machine.rose_at)
-        for budget in self._budgets(scope, _BLOCK * recording.slot_cycles // recording.slot_samples):
-            with self._locating_faults():
-                block = scope.record(self.machine, budget)
-            if len(block):
-                yield block
+        for recording, origin in self._await_trigger():
+            scope = recording.scope(origin)
+            for budget in self._budgets(scope, _BLOCK * recording.slot_cycles // recording.slot_samples):
+                with self._locating_faults():
+                    block = scope.record(self.machine, budget)
+                if len(block):
+                    yield block
 
     def trigger_cycles(self) -> int:
+        if self._pulse is not None:
+            return len(self._pulse)
         if self.machine.last_pulse < 0:
             raise NoTriggerError("the trigger has not yet given a complete pulse")
         return self.machine.last_pulse
@@ -134,14 +155,49 @@ class SimulatorBench:
         """Writes to the multiplier's result so far on an MSP430F1xx, where erratum MPY2 may spoil them."""
         return self.machine.risky_writes
 
+    @property
+    def unmodelled(self) -> list[str]:
+        """What `unmodelled = "warn"` has let through, on this bench and all its forks, in sentences."""
+        if not (accesses := self.machine.unmodelled):
+            return []
+        source = SourceMap(self.image)
+        return [
+            f"a {'write to' if write else 'read of'} {address:#06x}, first at {source.locate(pc)}"
+            for address, write, pc in accesses
+        ]
+
     def path(self) -> Iterator[PathBlock]:
         """In place of `samples`: the instruction and the data address of each cycle in the window."""
-        recorder = self._await_trigger().path(self.machine.rose_at)
-        for budget in self._budgets(recorder, _BLOCK):
-            with self._locating_faults():
-                block = PathBlock(*recorder.record(self.machine, budget))
-            if len(block.instruction):
-                yield block
+        for recording, origin in self._await_trigger():
+            recorder = recording.path(origin)
+            for budget in self._budgets(recorder, _BLOCK):
+                with self._locating_faults():
+                    block = PathBlock(*recorder.record(self.machine, budget))
+                if len(block.instruction):
+                    yield block
+
+    def features(self) -> Iterator[NDArray[np.uint8]]:
+        """In place of `samples`: cycles x FEATURES, the counts of which a model's power is a weighted sum."""
+        for recording, origin in self._await_trigger():
+            recorder = recording.features(origin)
+            for budget in self._budgets(recorder, _BLOCK):
+                with self._locating_faults():
+                    block = recorder.record(self.machine, budget)
+                if len(block):
+                    yield block
+
+    def narrow(self, cycles: int) -> None:
+        """Take the next `cycles` for the trigger's pulse, in `samples`, `path` and `trigger_cycles`."""
+        self._pulse = range(self.cycles, self.cycles + cycles)
+
+    def run_to(self, *addresses: int) -> Stop:
+        """Run at least one instruction, and on to one of the addresses or to any other reason to stop."""
+        start = self.cycles
+        while (stop := self._run(goals=addresses)) == Stop.budget or (
+            stop == Stop.breakpoint and self.cycles == start
+        ):
+            pass
+        return stop
 
     def advance(self, cycles: int) -> None:
         """Run for `cycles`, and on to the end of the instruction in which they run out."""
@@ -168,38 +224,117 @@ class SimulatorBench:
 
     def begin_call(self, symbol: str, *arguments: int) -> None:
         """Enter a function, as though the trigger rose. After `arm`, `samples` or `path` then records it."""
-        if self._call:
-            raise BenchError(f"the call of {self._call.name} is still open; end it first")
-        address = self._function(symbol)
-        self._restart_limit()
-        with self._locating_faults():
-            self._call = Call(self.machine, self.image.chip.architecture, symbol, address, arguments)
+        self._require_no_call()
+        convention = self.image.arch.convention
+        frame, record = word_call(self.machine, convention, symbol, self._function(symbol), arguments)
+        self.load(record)
+        self.begin(frame)
 
     def end_call(self) -> int:
         """Let the function return, check that it kept to the calling convention, and give its result."""
+        self.end()
+        return int.from_bytes(self.record[:2], "little")
+
+    def load(self, record: bytes, loads: Moves = ()) -> None:
+        """Begin a run, whose calls and stubs take their bytes from `record`."""
+        self.record, self.handed_out, self._pulse = bytearray(record), {}, None
+        with self._locating_faults():
+            load(self.machine, loads, record)
+
+    def begin(self, frame: Frame, measured: bool = True) -> None:
+        """Enter a function. A call that follows the `measured` one leaves `trigger_cycles` as it is."""
+        self._require_no_call()
+        if not measured:
+            self._pulse = range(self.trigger_cycles())
+        self._restart_limit(frame.cycle_limit)
+        with self._locating_faults():
+            self._call = OpenCall(self.machine, frame, self.record)
+
+    def end(self) -> None:
+        """Let the function return, and put what it gives into the record."""
         call, machine = self._call, self.machine
         if call is None:
             raise BenchError("no call has begun")
         while machine.triggered:
-            if self._run() == Stop.idle:
-                raise self._error(f"{call.name} went idle and did not return")
-        damage, result = call.damage(machine), call.finish(machine)
+            self._run()
+            self._require_awake()
+        damage = call.damage(machine, self.image.arch.convention)
+        call.finish(machine, self.record)
         self._call, self.finished = None, True
         if damage:
-            raise BenchError(f"{call.name} breaks the calling convention: it changed {', '.join(damage)}")
-        return result
+            raise BenchError(
+                f"{call.frame.name} breaks the calling convention: it changed {', '.join(damage)}"
+            )
 
-    def _await_trigger(self) -> Recording:
+    def _start_up(self, image: StagedImage, goal: int | None) -> None:
+        machine = self.machine
+        machine.follows_pin = not image.for_calls
+        if image.tolerant:
+            machine.tolerate()
+        try:
+            ended = self._run_up_to(() if goal is None else (goal,))
+        except BenchError as error:
+            if image.for_calls and goal is None:
+                error.add_note(
+                    'This was in start-up: end it sooner with stop_at = "main" under [call] in a config, '
+                    'or try unmodelled = "warn"'
+                )
+            raise
+        if not ended and image.for_calls and goal is None:
+            self._cut_start_up(image)
+        elif not ended:
+            raise self._error(
+                f"the firmware is not ready after {machine.cycles:,} cycles of start-up",
+                "; if it never waits for the UART, program it with stop_at='main'"
+                if goal is None
+                else "; stop_at must name a function that start-up calls",
+            )
+        self._break_at(())
+
+    def _run_up_to(self, goals: Collection[int]) -> bool:
+        """False if the firmware neither gets there nor idles in the time that start-up may take."""
+        machine, self._stub_calls = self.machine, 0
+        end = machine.cycles + _START_UP_LIMIT
+        while machine.pc not in goals and machine.stop != Stop.idle:
+            if machine.cycles >= end or self._stub_calls > _START_UP_STUB_CALLS:
+                return False
+            self._run(_BLOCK, goals)
+        return True
+
+    def _cut_start_up(self, image: StagedImage) -> None:
+        """It has set up all that it will. Stop it in `main` itself, where no other function is half done."""
+        machine, main = self.machine, image.symbols.get("main")
+        if not (main and self._run_up_to(range(main.address, main.address + main.size, 2))):
+            _log.warning(
+                "start-up never waits, so the calls interrupt it at %s; if it is stuck there, name a "
+                "function for it to end at, with stop_at",
+                SourceMap(image).locate(machine.pc),
+            )
+        machine.receive()
+        self._break_at(())
+        _cut_short[image] = machine.fork()
+
+    def _await_trigger(self) -> list[tuple[Recording, int]]:
+        """The recording and the cycle from which it counts, unless the window lies past a narrowed pulse."""
         if self._armed is None:
             raise BenchError("the bench is not armed")
-        (recording, armed_at), self._armed = self._armed, None
+        (acquisition, recording, armed_at), self._armed = self._armed, None
         machine = self.machine
+        if self._pulse is not None:
+            window, length = (
+                acquisition.window,
+                math.ceil(round(len(self._pulse) * acquisition.samples_per_cycle, 6)),
+            )
+            if window.start >= length:
+                return []
+            window = Window(window.start, min(window.stop or length, length))
+            return [(Recording(self.model, replace(acquisition, window=window)), self._pulse.start)]
         if not (machine.triggered and machine.rose_at >= armed_at):
             while (stop := self._run()) != Stop.rise:
                 if stop == Stop.idle:
                     self.finished = True
                     raise NoTriggerError("the firmware finished its command and never raised the trigger")
-        return recording
+        return [(recording, machine.rose_at)]
 
     def _budgets(self, recorder: Recorder, most: int) -> Iterator[int]:
         """Run untraced up to the recorder's stretch, then give the lengths of the runs that cover it."""
@@ -207,31 +342,87 @@ class SimulatorBench:
         if machine.cycles > recorder.first_cycle:
             raise BenchError("the simulator has already run past the start of the window")
         self.finished = False
+        self._break_at(())
         while machine.triggered and machine.cycles < recorder.end_cycle:
             lead = recorder.first_cycle - OVERSHOOT - machine.cycles
             if lead > 0:
                 self._run(lead)
             else:
                 yield self._budget(min(most, recorder.end_cycle - machine.cycles))
-            if machine.stop == Stop.idle:
-                raise self._error("the firmware went idle with the trigger still high")
+                self._serve_stub()
+            self._require_awake()
         self.finished = not machine.triggered
 
-    def _run(self, most: int = _SLICE) -> Stop:
+    def _run(self, most: int = _SLICE, goals: Collection[int] = ()) -> Stop:
+        machine = self.machine
+        end = machine.cycles + most
+        self._break_at(goals)
+        while True:
+            with self._locating_faults():
+                stop = machine.run(self._budget(end - machine.cycles))
+            if not self._serve_stub():
+                return stop
+            if machine.cycles >= end:
+                return Stop.budget
+
+    def _break_at(self, goals: Collection[int]) -> None:
+        """Setting the breakpoints that a machine already has costs nothing."""
         with self._locating_faults():
-            return self.machine.run(self._budget(most))
+            self.machine.breakpoints = [*self._stubs, *goals]
+
+    def _serve_stub(self) -> bool:
+        """If the last run ended at a stub, do its work and return from it."""
+        machine = self.machine
+        if machine.stop != Stop.breakpoint or (stub := self._stubs.get(machine.pc)) is None:
+            return False
+        self._stub_calls += 1
+        try:
+            size, start = stub.wants(machine), self.handed_out.get(stub.entry, 0)
+            if size > len(self.image.chip.ram):
+                raise InputError(f"stub.{stub.name} is asked for {size:,} bytes; check its `length`")
+            if not self.record:  # in start-up, which no field can reach
+                data = Random(start).randbytes(size)
+            elif len(data := joined(self.record, stub.pool)[start : start + size]) < size:
+                raise InputError(
+                    f"stub.{stub.name} has run out: a run asks it for {start + size:,} bytes or more; "
+                    f"enlarge {' or '.join(stub.fields)}, which must hold the bytes of all its calls"
+                )
+            self.handed_out[stub.entry] = start + size
+            stub.answer(machine, data)
+        except Fault as fault:
+            raise InputError(f"stub.{stub.name}: {fault}; check its `buffer` and `length`") from None
+        return True
 
     def _budget(self, most: int = _SLICE) -> int:
         left = self._deadline - self.cycles
-        if left <= 0:
-            raise self._error(
-                f"the limit of {self.cycle_limit:,} cycles was reached",
-                "; the firmware hangs, or needs a higher cycle_limit",
+        if left > 0:
+            return min(most, left, _SLICE)
+        what = f"the limit of {self._limit:,} cycles was reached"
+        if self._call:
+            frame = self._call.frame
+            what = f"{frame.name} has not returned: {what}"
+            advice = f"; check its arguments, or raise cycle_limit{frame.advice}"
+        else:
+            advice = (
+                "; the firmware hangs, or needs a higher cycle_limit; if it never lowers its trigger, "
+                "record a --window"
             )
-        return min(most, left, _SLICE)
+        raise CycleLimitError(*self._error(what, advice).args)
 
-    def _restart_limit(self) -> None:
-        self._deadline = self.cycles + self.cycle_limit
+    def _restart_limit(self, limit: int | None = None) -> None:
+        self._limit = min(self.cycle_limit, limit or self.cycle_limit)
+        self._deadline = self.cycles + self._limit
+
+    def _require_no_call(self) -> None:
+        if self._call:
+            raise BenchError(f"the call of {self._call.frame.name} is still open; end it first")
+
+    def _require_awake(self) -> None:
+        if self.machine.stop == Stop.idle and self.machine.triggered:
+            if self._call:
+                frame = self._call.frame
+                raise self._error(f"{frame.name} went idle and did not return", frame.advice)
+            raise self._error("the firmware went idle with the trigger still high")
 
     def _require_image(self) -> tuple[Image, Machine]:
         if self._loaded is None:

@@ -1,27 +1,36 @@
 """The description of a user's firmware: its fields, and how they reach the code. See docs/own-firmware.md."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from leaklab.firmware import Chip, SpecError
+from leaklab.traces import InputError
 
 from ..settings import AnyCase, Settings
 from .attack_config import Attack
-from .fields import DataField, find_field, find_part
-from .fields import Role as Role
-from .serial_config import Command as Command
-from .serial_config import Serial as Serial
-from .serial_config import Uart
+from .call_config import MOST_CALLS, Call, Stubbed
+from .fields import DataField, Role, find_field
+from .serial import Serial
+from .uart import Uart
+from .vectors import MOST_VECTORS, Vector
+
+_Calls = Annotated[
+    Annotated[Call, Tag("<table>")]
+    | Annotated[list[Call], Field(min_length=1, max_length=MOST_CALLS), Tag("<list>")],
+    Discriminator(lambda value: "<list>" if isinstance(value, list) else "<table>"),
+]
 
 
-class ByValue(Settings):
-    value: str
-
-
-class Call(Settings):
-    function: str = Field(min_length=1)
-    arguments: list[str | int | ByValue] = Field([])  # a field's name passes the address of its buffer
-    outputs: list[str] = Field([])  # fields to read back, beside those whose role is output
-    stop_at: str | None = None  # where start-up ends, if it never comes to wait
+@contextmanager
+def blaming(key: str) -> Iterator[None]:
+    """Put the config's key before what is wrong with it."""
+    try:
+        yield
+    except (ValueError, SpecError) as error:
+        raise InputError(f"{key}: {error}") from None
 
 
 class FirmwareConfig(Settings):
@@ -29,11 +38,16 @@ class FirmwareConfig(Settings):
     image: str | None = None
     target: str | None = None  # else the image must say
     description: str = ""
+    ram: int | None = None  # bytes, in place of the chip's own
+    trigger: str | None = None  # a pin
     unmodelled: Annotated[Literal["strict", "warn"], AnyCase] = "strict"
-    fields: dict[str, DataField] = Field(min_length=1, max_length=256)
-    call: Call | None = None
+    fields: dict[str, DataField] = Field({}, max_length=256)
+    call: _Calls | None = None
     simpleserial: Serial | None = None
     uart: Uart | None = None
+    stub: dict[str, Stubbed] = Field({}, max_length=MOST_CALLS)
+    # Vectors hold keys, and change no trace, so they are not stored.
+    vector: list[Vector] = Field([], max_length=MOST_VECTORS, exclude=True)
     attack: Attack | None = None
     edge_cases: bool = True  # whether an audit may try secrets such as all zeros
 
@@ -43,13 +57,37 @@ class FirmwareConfig(Settings):
         return self.image or self.elf or ""
 
     @property
+    def calls(self) -> list[Call]:
+        return [self.call] if isinstance(self.call, Call) else self.call or []
+
+    @property
+    def measured(self) -> int:
+        """Which of the calls is recorded."""
+        return next((number for number, call in enumerate(self.calls) if call.measure), 0)
+
+    @property
     def function(self) -> str | None:
         """The function that is measured, unless the firmware has a trigger of its own."""
-        return self.call.function if self.call else None
+        return self.calls[self.measured].function if self.call else None
 
     @property
     def dialogue(self) -> Serial | Uart | None:
         return self.simpleserial or self.uart
+
+    @property
+    def outputs(self) -> list[str]:
+        """The fields that are read back after the last call."""
+        listed = (name for call in self.calls for name in call.outputs)
+        return list(dict.fromkeys((*self.named("output"), *listed)))
+
+    def call_key(self, number: int) -> str:
+        return "call" if isinstance(self.call, Call) else f"call.{number + 1}"
+
+    def adjust(self, chip: Chip) -> Chip:
+        with blaming("ram"):
+            chip = chip if self.ram is None else chip.with_ram(self.ram)
+        with blaming("trigger"):
+            return chip if self.trigger is None else chip.with_trigger(self.trigger)
 
     def interface(self, secrets: bool = False) -> dict[str, Any]:
         """JSON values to store with traces. A key at its default is left out, so new keys change nothing."""
@@ -59,11 +97,17 @@ class FirmwareConfig(Settings):
     def field(self, name: str) -> DataField:
         return find_field(self.fields, name)
 
-    def part(self, text: str) -> tuple[str, slice]:
-        return find_part(self.fields, text)
-
     def named(self, *roles: Role) -> list[str]:
         return [name for name, field in self.fields.items() if field.role in roles]
+
+    def check_reach(self) -> None:
+        """A secret that never arrives cannot leak. This comes last, as a wrong argument says more."""
+        used = self._used()
+        for name in self.fields:
+            if name not in used:
+                raise InputError(
+                    f"the field {name} never reaches the firmware; send it, pass it or remove it"
+                )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -71,37 +115,46 @@ class FirmwareConfig(Settings):
             raise ValueError('name the firmware once, as image = "firmware.elf"')
         if sum(table is not None for table in (self.call, self.simpleserial, self.uart)) != 1:
             raise ValueError("give either a [call] table, a [simpleserial] table or a [uart] table")
+        if self.dialogue and self.named("output"):
+            raise ValueError("output fields belong to a [call]; give a command's reply in bytes")
         if self.call:
-            used = self._passed(self.call)
-        elif self.named("output") or any(field.symbol for field in self.fields.values()):
-            raise ValueError("symbols and output fields belong to a [call]; give a command's reply in bytes")
-        elif self.dialogue:
-            used = self.dialogue.uses(self.fields)
+            self._check_calls()
+        self._used()
         for name, field in self.fields.items():
-            if name not in used:  # a secret that never arrives cannot leak
-                raise ValueError(
-                    f"the field {name} never reaches the firmware; send it, pass it or remove it"
-                )
             if field.masked_by is not None:
                 mask = self.field(field.masked_by)
                 if (mask.role, mask.size) != ("mask", field.size) or field.role == "mask":
                     raise ValueError(
                         f"{name} must be masked by a mask of {field.size} bytes, and be none itself"
                     )
+        for number, vector in enumerate(self.vector, 1):
+            with blaming(vector.title(number)):
+                vector.values(self.fields)
         if self.attack:
             self.attack.check(self.fields)
         return self
 
-    def _passed(self, call: Call) -> set[str]:
-        buffers = {name for name, field in self.fields.items() if field.symbol}
-        buffers |= {argument for argument in call.arguments if isinstance(argument, str)}
-        values = {argument.value for argument in call.arguments if isinstance(argument, ByValue)}
-        for name in buffers:
-            self.field(name)
-        for name in values:
-            if self.field(name).size not in (1, 2, 4):
-                raise ValueError(f"{name} is passed by value, so it must have 1, 2 or 4 bytes")
-        for name in (*call.outputs, *self.named("output")):
-            if name not in buffers:
-                raise ValueError(f"the output {name} is not one of the call's buffers")
-        return buffers | values
+    def _check_calls(self) -> None:
+        calls = self.calls
+        if len(calls) > 1 and sum(call.measure for call in calls) != 1:
+            raise ValueError("call: exactly one of several calls must have measure = true")
+        if any(call.stop_at for call in calls[1:]):
+            raise ValueError("call: stop_at ends start-up, so it belongs to the first call")
+        for number, call in enumerate(calls):
+            with blaming(self.call_key(number)):
+                for name in call.outputs:
+                    self.field(name)
+                if call.result is not None and self.field(call.result).role != "output":
+                    raise ValueError(f'{call.result} takes a result, so give it role = "output"')
+
+    def _used(self) -> set[str | None]:
+        used: set[str | None] = {name for name, field in self.fields.items() if field.is_placed}
+        if self.dialogue:
+            used |= self.dialogue.uses(self.fields)
+        for number, call in enumerate(self.calls):
+            with blaming(self.call_key(number)):
+                used |= {*call.uses(self.fields), call.result}
+        for name, stub in self.stub.items():
+            with blaming(f"stub.{name}"):
+                used |= stub.uses(self.fields)
+        return used

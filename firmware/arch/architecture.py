@@ -9,6 +9,7 @@ from ..chips import Chip
 from ..kernels import PORTABLE, Multiplier
 from ..names import look_up
 from ..toolchains import Toolchain
+from .conventions import Convention
 
 if TYPE_CHECKING:
     from ..image import Image
@@ -27,6 +28,7 @@ class Flow(IntEnum):
 class Architecture(ABC):
     name: str
     toolchain: Toolchain
+    convention: Convention
     kernels: tuple[Multiplier, ...] = ()
     default_kernels: tuple[str, ...] = (PORTABLE.name,)  # the builder takes the first that fits
 

@@ -7,6 +7,7 @@ from ..chips import CHIPS, Chip
 from ..kernels import avr
 from ..toolchains import TOOLCHAINS
 from .architecture import Architecture, Flow
+from .conventions import AVR_GCC
 
 if TYPE_CHECKING:
     from ..image import Image
@@ -34,6 +35,7 @@ _START_UP_BYTES = 160  # from reset to the end of those loops, with room for a s
 class Avr(Architecture):
     name = "avr"
     toolchain = TOOLCHAINS["avr"]
+    convention = AVR_GCC
     kernels = avr.MULTIPLIERS
     default_kernels = avr.DEFAULTS
 

@@ -6,6 +6,7 @@ from ..chips import Chip
 from ..kernels import msp430
 from ..toolchains import TOOLCHAINS
 from .architecture import Architecture, Flow
+from .conventions import MSP430_EABI
 
 if TYPE_CHECKING:
     from ..image import Image
@@ -21,6 +22,7 @@ _SET_SP = 0x4031  # mov #immediate, sp
 class Msp430(Architecture):
     name = "msp430"
     toolchain = TOOLCHAINS["msp430"]
+    convention = MSP430_EABI
     kernels = msp430.MULTIPLIERS
     default_kernels = msp430.DEFAULTS
 

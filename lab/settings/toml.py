@@ -13,6 +13,8 @@ from leaklab.traces import InputError, note_input
 
 FILE_LIMIT = 1 << 20
 
+_BRANCHES = ("<table>", "<list>", "<plain>")  # the tags of unions, which are not keys that a user wrote
+
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -56,9 +58,11 @@ def validate(model: type[M], document: Mapping[str, Any], origin: object) -> M:
 
 
 def _explain(model: type[BaseModel], fault: Mapping[str, Any]) -> str:
-    place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
+    keys = [part for part in fault["loc"] if part not in _BRANCHES]
+    place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in keys)
     if fault["type"] != "extra_forbidden":
-        return f"{place}: " * bool(place) + fault["msg"].removeprefix("Value error, ")
+        message: str = fault["msg"].removeprefix("Value error, ")
+        return f"{place}: {message}" if place else message
     schema = model.model_json_schema()
     known = {
         name for table in (schema, *schema.get("$defs", {}).values()) for name in table.get("properties", ())
