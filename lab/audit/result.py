@@ -4,8 +4,10 @@ from collections import defaultdict
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from leaklab.reporting.tables import aligned
+
 from .lockstep import Kind
-from .places import Place, aligned
+from .places import Place
 
 _LINES_LISTED = 4  # of a function with more lines than this, the text gives one row
 

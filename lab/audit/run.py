@@ -53,22 +53,25 @@ def run_audit(
             progress(number + min(cycle / cycles, 1), inputs)
 
     tree, counts = CallTree(subject.image), Counter[Site]()
+    uncompared: set[int] = set()
     for number in range(inputs):
         trials = secret_runs(subject, span, seed, number, secrets)
         paths = [partial(path_of, bench, trial, Acquisition()) for trial in trials]
         lockstep = Lockstep(tree, paths, partial(tick, number))
         lockstep.compare()
         counts += lockstep.counts
+        uncompared |= lockstep.uncompared
     tick(inputs, 0)
 
     places = Places(subject.image)
+    places.note_uncompared(uncompared)
     findings = tuple(
         Finding(
             kind,
             place,
             chains.total(),
             tuple(chain for chain, _ in chains.most_common()),
-            (branches_only and kind == "address") or any(_names(entry, place) for entry in allow),
+            (branches_only and kind == "address") or any(map(place.is_named, allow)),
         )
         for (kind, place), chains in _by_place(counts, tree, places).items()
     )
@@ -98,7 +101,3 @@ def _by_place(
         callers = tree.callers(site.frame)
         found[site.kind, places.describe(site.address, callers)][places.chain(callers)] += counts[site]
     return found
-
-
-def _names(entry: str, place: Place) -> bool:
-    return entry == place.function or (bool(place.file) and f"/{place.source}".endswith(f"/{entry}"))

@@ -22,7 +22,8 @@ def audit(
         bool, Option("--branches-only", help="Report addresses, but fail on branches alone.")
     ] = False,
     allow: Annotated[
-        list[str] | None, Option(help="A function or FILE:LINE that does not fail the audit. Repeatable.")
+        list[str] | None,
+        Option(help="A function, FILE:LINE or address that does not fail the audit. Repeatable."),
     ] = None,
     seed: Seed = 0,
 ) -> Outcome:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .choices import OPTIONS, Choices, option, taking
-from .command import Outcome
+from .command import Outcome, say
 
 if TYPE_CHECKING:
     from leaklab.capture import Subject
@@ -55,6 +55,8 @@ def choose_subject(choices: Choices, seed: int) -> "Subject[Any]":
         return prepare(**choices, seed=seed)
 
     subject = load_firmware(firmware, target=choices.pop("target", None), call=call)
+    for caveat in subject.image.caveats:
+        say(f"warning: {caveat}")
     values: dict[str, str | bytes] = {}
     for name, value in choices.items():
         if value == OPTIONS[name][1]:

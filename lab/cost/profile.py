@@ -12,6 +12,8 @@ from leaklab.capture.recording.annotations import path_of
 from leaklab.firmware.sourcemap import SourceMap
 from leaklab.reporting.tables import Table
 
+_NAMELESS = "?"
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -30,6 +32,10 @@ class Profile:
         rows.append(["all", f"{self.cycles:,}", "100.00%"])
         headers = ["function, without its callees", "cycles", "share"]
         notes = [f"Not modelled: {each}." for each in self.unmodelled]
+        if _NAMELESS in self.functions:
+            notes.append(
+                f"{_NAMELESS} is code that the image does not name; give the ELF file, not stripped."
+            )
         return Table(f"{self.subject} (simulated)", headers, rows, notes)
 
     def to_json(self) -> dict[str, Any]:
@@ -47,11 +53,11 @@ def profile(operation: Subject[Any], phase: str = "all", seed: int = 0) -> Profi
     bench.program(image)
     trial = operation.fixed_trial(seed, Span(phase))
     run_trial(bench, trial)  # to its reply, so that a refusal or a crash is not profiled as the operation
-    counts = np.zeros(max(address + len(data) for address, data in image.segments), np.int64)
+    counts = np.zeros(max(address + len(data) for address, data in image.segments) + 1, np.int64)
     for block in path_of(bench, trial, Acquisition()):
         counts += np.bincount(block.instruction, minlength=len(counts))
 
     source_map, functions = SourceMap(image), Counter[str]()
     for address in np.flatnonzero(counts).tolist():
-        functions[source_map.locate(address).function or "?"] += int(counts[address])
+        functions[source_map.locate(address).function or _NAMELESS] += int(counts[address])
     return Profile(str(operation), dict(functions.most_common()), unmodelled_on(bench))

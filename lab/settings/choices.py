@@ -3,12 +3,16 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, create_model, model_validator
 
 from leaklab.capture.settings import Settings
+from leaklab.firmware.variants import SWITCH_TYPES
+
+_SWITCHES: dict[str, Any] = {name: (kind | None, None) for name, kind in SWITCH_TYPES.items()}
+_Switches = create_model("Switches", __base__=Settings, **_SWITCHES)
 
 
-class Choices(Settings):
+class Choices(_Switches):  # type: ignore[misc, valid-type]
     """The arguments of `prepare`. What is left out takes its default there. A bare string is a variant."""
 
     target: str | None = None
@@ -21,14 +25,6 @@ class Choices(Settings):
     input: str | None = Field(None, description="hex")
     nonce: str | None = Field(None, description="hex")
     multiplier: str | None = None
-    exponentiation: str | None = None
-    window_bits: int | None = None
-    subtraction: str | None = None
-    message_blinding: bool | None = None
-    exponent_blinding: bool | None = None
-    modulus_blinding: bool | None = None
-    masked_table: bool | None = None
-    fault_check: bool | None = None
 
     @model_validator(mode="before")
     @classmethod
