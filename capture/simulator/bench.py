@@ -32,6 +32,8 @@ _PATIENCE = 1 << 22  # cycles, half a second on a board, after which firmware th
 _SLICE = 1 << 24  # cycles between returns to Python, which is when Ctrl-C is seen
 _BLOCK = 1 << 19  # samples
 
+_WARN_ADVICE = '; if that does no harm, unmodelled = "warn" in a config lets registers and reads through'
+
 _log = logging.getLogger(__name__)
 
 # Finding that start-up never ends takes a second, and a command may program an image many times.
@@ -275,10 +277,7 @@ class SimulatorBench:
             ended = self._run_up_to(() if goal is None else (goal,))
         except BenchError as error:
             if image.for_calls and goal is None:
-                error.add_note(
-                    'This was in start-up: end it sooner with stop_at = "main" under [call] in a config, '
-                    'or try unmodelled = "warn"'
-                )
+                error.add_note('This was in start-up, which stop_at = "main" under [call] ends sooner')
             raise
         if not ended and image.for_calls and goal is None:
             self._cut_start_up(image)
@@ -418,11 +417,9 @@ class SimulatorBench:
             raise BenchError(f"the call of {self._call.frame.name} is still open; end it first")
 
     def _require_awake(self) -> None:
-        if self.machine.stop == Stop.idle and self.machine.triggered:
-            if self._call:
-                frame = self._call.frame
-                raise self._error(f"{frame.name} went idle and did not return", frame.advice)
-            raise self._error("the firmware went idle with the trigger still high")
+        if self._call and self.machine.stop == Stop.idle:
+            frame = self._call.frame
+            raise self._error(f"{frame.name} went idle and did not return", frame.advice)
 
     def _require_image(self) -> tuple[Image, Machine]:
         if self._loaded is None:
@@ -445,7 +442,10 @@ class SimulatorBench:
         try:
             yield
         except Fault as fault:
-            raise self._error(str(fault)) from None
+            advice = ""
+            if str(fault).endswith("the simulator models") and not getattr(self.image, "tolerant", False):
+                advice = _WARN_ADVICE
+            raise self._error(str(fault), advice) from None
 
     @contextmanager
     def _checking_addresses(self, address: int, size: int) -> Iterator[None]:

@@ -129,7 +129,8 @@ def pass_arguments(
 ) -> tuple[int, Moves]:
     """The stack pointer and the loads for arguments whose bytes lie at the offsets `values`."""
     cells = [cell for each in placed for cell in each]
-    sp -= sum(cell.space == "stack" for cell in cells)
+    stacked = max((cell.address + 1 for cell in cells if cell.space == "stack"), default=0)
+    sp -= stacked + -stacked % convention.stack_alignment
     # Registers that must be preserved are distinct and not zero, so that damage shows.
     start = {n: (0xA55B + 0x1D3 * n) % 256**convention.register_bytes for n in convention.preserved}
     start |= {cell.address // REGISTER_BYTES: 0 for cell in cells if cell.space == "registers"}

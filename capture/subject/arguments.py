@@ -121,9 +121,10 @@ class Binder:
             raise InputError(f"a struct, an enum or a list needs the parameter's type; {NO_TYPES}")
         if isinstance(argument, str) or (argument.value is None and argument.number is None):
             return Type("pointer", "a pointer", convention.pointer_bytes, False)
-        size = argument.size or (self._size(argument.value) if argument.value else convention.int_bytes)
+        size = self._size(argument.value) if argument.value else convention.int_bytes
         if argument.value:
             _check_number(argument.value, size)
+        size = argument.size or max(size, convention.int_bytes)
         return integer(max(size, convention.int_bytes) if promoted else size)
 
     def bind(self, argument: Any, type_: Type, member: bool = False) -> Offsets:

@@ -40,6 +40,7 @@ class FirmwareConfig(Settings):
     description: str = ""
     ram: int | None = None  # bytes, in place of the chip's own
     trigger: str | None = None  # a pin
+    port: str | None = None  # which of the chip's UARTs the host is on
     unmodelled: Annotated[Literal["strict", "warn"], AnyCase] = "strict"
     fields: dict[str, DataField] = Field({}, max_length=256)
     call: _Calls | None = None
@@ -86,6 +87,8 @@ class FirmwareConfig(Settings):
     def adjust(self, chip: Chip) -> Chip:
         with blaming("ram"):
             chip = chip if self.ram is None else chip.with_ram(self.ram)
+        with blaming("port"):
+            chip = chip if self.port is None else chip.with_uart(self.port)
         with blaming("trigger"):
             return chip if self.trigger is None else chip.with_trigger(self.trigger)
 

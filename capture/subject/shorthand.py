@@ -81,7 +81,9 @@ class _Parser:
             if name in self.fields:
                 raise InputError(f"it is described twice; to pass it again, write only {name}")
             self.fields[name] = _field(role.lower(), size, type_) | ({"masked_by": mask} if mask else {})
-            return {"value": name} if by_value or re.fullmatch(_WIDTH, size) else name
+            if type_ is None and re.fullmatch(_WIDTH, size):
+                return {"value": name, "bytes": self.fields[name]["bytes"]}
+            return {"value": name} if by_value else name
         if not re.fullmatch(rf"&?{_NAME}(::{_NAME})*", what):
             raise InputError(f"{what[:80]!r} is not an argument; {_FORMS}")
         if type_ and type_.enumerators:

@@ -29,6 +29,7 @@ class Convention(ABC):
     preserved: tuple[int, ...]
     zero: tuple[int, ...]
     stack_gap: int  # from where the stack pointer points to the last byte pushed
+    stack_alignment: int
     interrupt_enable: int  # its bit in the status register
     int_bytes: int = 2
     pointer_bytes: int = 2
@@ -104,12 +105,14 @@ class _Msp430(Convention):
 
     def arguments(self, sizes: Sequence[int], named: int | None = None) -> list[Cells]:
         register, stacked, placed = 12, 0, []
-        for number, size in enumerate(map(_even, sizes)):
+        for number, size in enumerate(sizes):
             free = 0 if named is not None and number >= named - 1 else 2 * (16 - register)
             splits = size == 4 and not stacked  # between r15 and the stack, if it is the first to go there
-            inside = min(size, free) if size <= free or splits else 0
-            placed.append(self.cells(register, inside) + _stack(stacked, size - inside))
-            register, stacked = register + inside // 2, stacked + size - inside
+            inside = min(_even(size), free) if size <= free or splits else 0
+            outside = max(size - inside, 0)
+            stacked = _even(stacked) if outside > 1 else stacked  # GCC packs single bytes
+            placed.append(self.cells(register, inside) + _stack(stacked, outside))
+            register, stacked = register + inside // 2, stacked + outside
         return placed
 
     def result(self, type_: Type) -> Cells | None:
@@ -124,6 +127,7 @@ AVR_GCC = _Avr(
     preserved=(*range(2, 18), 28, 29),
     zero=(1,),
     stack_gap=1,
+    stack_alignment=1,
     interrupt_enable=0x80,
     double_bytes=4,
 )
@@ -132,5 +136,6 @@ MSP430_EABI = _Msp430(
     preserved=tuple(range(4, 11)),
     zero=(),
     stack_gap=0,
+    stack_alignment=2,
     interrupt_enable=0x08,
 )

@@ -1,9 +1,10 @@
 """Folders that hold a user's firmware and its config."""
 
 import re
+import subprocess
 
 from leaklab import load_firmware
-from leaklab.firmware import CHIPS
+from leaklab.firmware import CHIPS, TOOLCHAINS
 from leaklab.firmware.compiler import compile_image
 
 TARGETS = ["cw308-xmega", "cw308-msp430"]
@@ -28,6 +29,31 @@ def write_project(folder, text, config, target="cw308-xmega"):
     path = folder / "program.toml"
     path.write_text(f'elf = "program.elf"\ntarget = "{target}"\n{config}')
     return path
+
+
+def build(folder, text, target, *flags):
+    """Compile `text` with flags of the test's own, and return the path of the image."""
+    chip, source, elf = CHIPS[target], folder / "program.c", folder / "program.elf"
+    toolchain = TOOLCHAINS[chip.architecture]
+    source.write_text(
+        "#include <stdint.h>\n#define APART __attribute__((noinline, noclone))\n"
+        + text
+        + ("" if "int main(" in text else "\nint main(void) { for (;;) {} }\n")
+    )
+    if chip.architecture == "avr":
+        subprocess.run([toolchain.compiler(), f"-mmcu={chip.part}", *flags, source, "-o", elf], check=True)
+    else:
+        command = [toolchain.compiler(), *toolchain.flags(chip), "-ffreestanding", *flags, "-c", source]
+        subprocess.run([*command, "-o", folder / "program.o"], check=True)
+        elf.write_bytes(compile_image(chip, [folder / "program.o"], {}, trim=False))
+    return elf
+
+
+def configure(elf, config, target=None, masks=True):
+    """The subject that `config` makes of an image."""
+    path = elf.with_suffix(".toml")
+    path.write_text(f'image = "{elf.name}"\n{config}')
+    return load_firmware(path, masks, target=target)
 
 
 def calling(function, size=4, more=""):
