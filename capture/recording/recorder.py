@@ -5,45 +5,26 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from leaklab.firmware import CLOCK_HZ
+import numpy as np
+
 from leaklab.traces import InputError, Progress, TraceWriter, check_output
 from leaklab.traces.errors import NO_ROOM, writing
-from leaklab.traces.store.attributes import OPERATION_CYCLES
 
 from ..bench import Bench
-from ..board import Board
-from ..errors import BenchError, NoTriggerError
-from ..schemes.operation import Operation
+from ..errors import BenchError
 from ..simulator import SimulatorBench
 from .annotations import require_simulator
-from .campaign import Campaign
-from .captured import Captured, capture_one
-from .duration import operation_cycles
-from .parallel import ordered_map
+from .batches import Batches, capture_all
+from .campaign import Campaign, secret_column
+from .captured import capture_one
 from .remote import Map, capture_remotely
-from .runs import run_trial, samples_in
+from .settling import check_window, explaining_no_trigger, settle
 
 _log = logging.getLogger(__name__)
-
-
-def settle(campaign: Campaign, bench: Bench) -> tuple[Campaign, int]:
-    """Program the bench, and return the campaign with its rate fixed and the samples to expect of a trace."""
-    bench.program(campaign.subject.image)
-
-    def cycles_of(campaign: Campaign) -> int:
-        return run_trial(bench, campaign.trial(0)).cycles or 0
-
-    if isinstance(bench, Board):
-        campaign, cycles = bench.cover(campaign, cycles_of)
-    elif campaign.window.stop is not None:
-        return campaign, campaign.window.stop - campaign.window.start
-    else:
-        cycles = cycles_of(campaign)
-        campaign = campaign.fitted_to(cycles)
-    return campaign, max(1, samples_in(campaign.window, cycles, campaign.samples_per_cycle or 1))
 
 
 def capture(
@@ -67,26 +48,16 @@ def capture(
         require_simulator(bench, "annotating")
     if map and not isinstance(bench, SimulatorBench):
         raise InputError("only a simulated capture can be spread over a cluster")
-    try:
-        campaign, expected = settle(campaign, bench)
-        attributes = {"source": bench.source, **campaign.describe(), "bench": bench.settings()}
-        clock_hz = bench.clock_hz if isinstance(bench, Board) else CLOCK_HZ
-        attributes["sample_rate"] = clock_hz * attributes["samples_per_cycle"]
-        partly = isinstance(campaign.subject, Operation) or (
-            campaign.window.stop and bench.source == "simulated"
-        )
-        if campaign.plan.has_classes and partly and (cycles := operation_cycles(campaign)):
-            attributes[OPERATION_CYCLES] = cycles
-        writer = TraceWriter(out, attributes, force=force, resume=resume)
+    with explaining_no_trigger(campaign, bench):
+        settled = settle(campaign, bench)
+        campaign, writer = settled.campaign, TraceWriter(out, settled.attributes, force=force, resume=resume)
         with _telling_what_is_stored(writer, campaign.traces), writer, _spooling(out):
             _check_count(writer, campaign.traces, force)
-            _fill(writer, campaign, bench, _Meter(len(writer), campaign.traces, expected, progress), map)
-    except NoTriggerError:
-        if campaign.span.iterations and bench.source == "simulated":
-            raise InputError(
-                f"the iterations {campaign.span.iterations} lie past the end of the loop"
-            ) from None
-        raise
+            if len(writer) and not any(name.startswith(secret_column("")) for name in writer.fields):
+                campaign = replace(campaign, store_key=False)  # older files have only the fixed key
+            _fill(
+                writer, campaign, bench, _Meter(len(writer), campaign.traces, settled.samples, progress), map
+            )
 
 
 def _check_count(writer: TraceWriter, wanted: int, force: bool) -> None:
@@ -158,33 +129,25 @@ class _Meter:
 
 def _fill(writer: TraceWriter, campaign: Campaign, bench: Bench, meter: _Meter, map: Map | None) -> None:
     indices = range(len(writer), campaign.traces)
+    unmodelled, accesses = set(writer.unmodelled or ()), None
     if map and isinstance(bench, SimulatorBench):
-        results = capture_remotely(campaign, bench, indices, meter.samples, map)
+        results = capture_remotely(campaign, bench, indices, meter.samples, map, unmodelled)
     else:
         one = partial(capture_one, campaign, bench, folder=writer.path.parent, on_block=meter.add)
-        results = ordered_map(one, indices, bench.workers)
+        results = capture_all(Batches.of(campaign, bench), one, indices, bench.workers)
     began = reported = time.monotonic()
     with closing(meter), closing(results):
-        for index, captured in zip(indices, results, strict=True):
-            _check_window(campaign, captured, index)
-            writer.append(captured.blocks(), captured.metadata)
-            if map:
-                meter.add(captured.samples)
+        for captured in results:
+            check_window(campaign, captured, len(writer))
+            if isinstance(bench, SimulatorBench) and accesses != (accesses := bench.machine.unmodelled):
+                unmodelled.update(bench.unmodelled)  # putting them in words is slow
+            writer.unmodelled = sorted(unmodelled) or None
+            writer.extend(captured.blocks(), captured.lengths, captured.metadata)
+            if isinstance(captured.samples, np.ndarray):  # a spool's blocks were counted as they came
+                meter.add(len(captured.samples))
             now = time.monotonic()
             pause = min(max(now - began, 1) / 2, 30)  # twice a second, slowing to twice a minute
             if now - reported >= pause:
                 _log.info("stored %s of %s traces", f"{len(writer):,}", f"{campaign.traces:,}")
                 reported = now
         meter.complete()
-
-
-def _check_window(campaign: Campaign, captured: Captured, index: int) -> None:
-    """The first run must fill the window. A later one may end sooner: that is a timing leak, to be kept."""
-    window = campaign.window
-    least = window.stop - window.start if window.stop and index == 0 else 1
-    if captured.samples < least:
-        length = int(captured.metadata["cycles"] * (campaign.samples_per_cycle or 1))
-        raise InputError(
-            f"the window {window} runs past the end of phase {campaign.span.phase}, "
-            f"which has {length} samples in trace {index}"
-        )

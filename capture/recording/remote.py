@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ..simulator import LeakageModel, SimulatorBench
+from .batches import Batches, capture_all, split
 from .campaign import Campaign
 from .captured import Captured, capture_one
 
@@ -13,6 +15,7 @@ Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 _JOB_SAMPLES = 1 << 22
 _JOB_TRACES = 32
+_JOB_BATCHES = 8  # which take longer than a worker needs to set up
 
 
 @dataclass(frozen=True)
@@ -23,18 +26,26 @@ class _Job:
     indices: range
 
 
-def _run(job: _Job) -> list[tuple[bytes, dict[str, Any]]]:
-    bench = SimulatorBench(job.model, job.cycle_limit)
+def _run(job: _Job) -> tuple[list[Captured], list[str]]:
+    bench = SimulatorBench(job.model, job.cycle_limit, workers=1)
     bench.program(job.campaign.subject.image)
-    captured = (capture_one(job.campaign, bench, index) for index in job.indices)
-    return [(b"".join(block.tobytes() for block in each.blocks()), each.metadata) for each in captured]
+    one = partial(capture_one, job.campaign, bench)
+    captured = capture_all(Batches.of(job.campaign, bench), one, job.indices, bench.workers)
+    return [each.in_memory() for each in captured], bench.unmodelled
 
 
 def capture_remotely(
-    campaign: Campaign, bench: SimulatorBench, indices: range, samples: int, map: Map
+    campaign: Campaign,
+    bench: SimulatorBench,
+    indices: range,
+    samples: int,
+    map: Map,
+    unmodelled: set[str],
 ) -> Generator[Captured, None, None]:
-    """The traces `indices`, of about `samples` each, in order."""
-    size = max(1, min(_JOB_TRACES, _JOB_SAMPLES // samples))
-    parts = (indices[first : first + size] for first in range(0, len(indices), size))
-    for traces in map(_run, (_Job(campaign, bench.model, bench.cycle_limit, part) for part in parts)):
-        yield from (Captured.of(content, metadata) for content, metadata in traces)
+    """The traces `indices`, of about `samples` each, in order. What gets through joins `unmodelled`."""
+    batches = Batches.of(campaign, bench)
+    size = _JOB_BATCHES * batches.size if batches else max(1, min(_JOB_TRACES, _JOB_SAMPLES // samples))
+    jobs = (_Job(campaign, bench.model, bench.cycle_limit, part) for part in split(indices, size))
+    for captured, let_through in map(_run, jobs):
+        unmodelled.update(let_through)
+        yield from captured

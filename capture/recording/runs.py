@@ -13,10 +13,9 @@ from leaklab.traces import InputError, Window
 from ..bench import Acquisition, Bench
 from ..board import Board
 from ..errors import BadTraceError, NoTriggerError, WrongResultError
-from ..protocol.device import Field
 from ..protocol.simpleserial import LinkError, RefusedError
-from ..schemes.operation import OperationTrial
 from ..subject.base import Trial
+from ..subject.function_window import FunctionTrial
 
 Sink = Callable[[NDArray[np.int16]], object]
 
@@ -41,6 +40,11 @@ def run_trial(
 
     On a board that may take several runs, and `sink` gets only the samples of those that went well.
     """
+    if isinstance(bench, Board) and isinstance(trial, FunctionTrial):
+        placed = trial.on_board()
+        run = run_trial(bench, trial.whole, acquisition and placed.shifted(acquisition), sink)
+        placed.check(run.cycles or 0)
+        return replace(run, cycles=len(placed.cycles))
     if isinstance(bench, Board):
         return _tile(bench, trial, acquisition, sink) if acquisition else _persist(bench, trial, None)[0]
     bench = bench.fork()
@@ -65,10 +69,7 @@ def trace_of(bench: Bench, trial: Trial, acquisition: Acquisition) -> NDArray[np
 
 
 def is_randomised(trial: Trial) -> bool:
-    """Whether the target blinds this run. A trial of other firmware says so in an attribute `randomised`."""
-    if isinstance(trial, OperationTrial):
-        return any(trial.fields.get(field) for field in (Field.BLINDING, Field.SEED))
-    return getattr(trial, "randomised", False)
+    return trial.randomised
 
 
 def samples_in(window: Window, cycles: int, samples_per_cycle: float) -> int:
@@ -78,7 +79,7 @@ def samples_in(window: Window, cycles: int, samples_per_cycle: float) -> int:
 
 
 def require_repeatable(trial: Trial) -> None:
-    if is_randomised(trial):
+    if trial.randomised:
         raise _untileable("the firmware is blinded, so its runs differ")
 
 

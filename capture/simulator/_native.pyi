@@ -6,6 +6,9 @@ from numpy.typing import NDArray
 
 from leaklab.firmware import Image
 
+from .calls import Stub
+from .steps import Step
+
 INSTRUCTION_SETS: list[str]  # the vector instruction sets that this processor runs, the fastest first
 FEATURES: tuple[str, ...]  # of a cycle
 WEIGHT_ONE: int  # weights are in fixed point
@@ -99,6 +102,25 @@ class Scope(Recorder):
     def record(self, machine: Machine, budget: int, /) -> NDArray[np.int16]: ...
 
 # Batches: see native/batch.
+
+class Script:
+    def __init__(
+        self,
+        steps: Sequence[Step],
+        stubs: Sequence[Stub],
+        row_size: int,
+        register_mask: int,
+        cycle_limit: int,
+    ) -> None: ...
+    def run(
+        self,
+        ready: Machine,
+        scope: Scope,
+        rows: NDArray[np.uint8],
+        noise_seeds: NDArray[np.uint64] | None,
+        delays: NDArray[np.uint64],
+        budget: int,
+    ) -> tuple[NDArray[np.int16], NDArray[np.int64], NDArray[np.int64], int]: ...
 
 def draw(
     prefix: str, indices: NDArray[np.int64], draws: Sequence[tuple[int, bytes, bytes]], /

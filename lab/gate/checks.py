@@ -1,6 +1,7 @@
 """Running one check, and judging it."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,13 +12,13 @@ from numpy.typing import NDArray
 from leaklab import analysis
 from leaklab.analysis.leakage.verdict import OUT_OF_STEP
 from leaklab.api.benches import open_bench
-from leaklab.api.cluster import tvla_on_cluster
+from leaklab.api.cluster import connect, tvla_on_cluster
 from leaklab.api.firmware import load_firmware
-from leaklab.api.operations import prepare, record
+from leaklab.api.operations import prepare
 from leaklab.attribution import check_in_step, locate_leaks
 from leaklab.audit import AuditResult, run_audit
-from leaklab.audit.variations import Testable
-from leaklab.capture import BenchError, SimulatorBench, Span, find_plan, run_trial
+from leaklab.capture import Bench, BenchError, Campaign, SimulatorBench, Subject, capture
+from leaklab.capture.recording.streamed import streamed
 from leaklab.firmware import SpecError, ToolchainError
 from leaklab.traces import (
     InputError,
@@ -28,10 +29,13 @@ from leaklab.traces import (
     read_labels,
     temporary_folder,
 )
+from leaklab.traces.store.attributes import UNMODELLED
 
 from .config import AuditCheck, Check, FreshCheck, OurFirmware, RecordedCheck, TvlaCheck
-from .doubts import check_origin, check_secrets, missed_code, too_few
+from .doubts import check_origin, check_secrets, check_vectors, missed_code, too_few
 from .result import CheckResult, Outcome
+
+_SURVEY_SHARE = 0.2  # of a streamed check's time passes before its test begins
 
 
 def run_check(
@@ -47,50 +51,70 @@ def run_check(
     assert isinstance(check, AuditCheck)
     settings = check.model_dump(include={"secrets", "inputs", "phase", "branches_only", "allow", "seed"})
     audit = run_audit(subject, **settings, progress=progress)
-    return replace(_judge(check, audit), firmware_hash=audit.firmware_hash)
+    return replace(_judge(check, audit), firmware_hash=audit.firmware_hash, unmodelled=audit.unmodelled)
 
 
-def _subject(check: Check, folder: Path) -> Testable:
+def _subject(check: Check, folder: Path) -> Subject[Any]:
     if isinstance(check.firmware, str):
         return load_firmware(folder / check.firmware, check.masks)
     return prepare(**OurFirmware.model_validate(check.firmware).arguments(folder), seed=check.seed)
 
 
 def _fresh(
-    check: FreshCheck, subject: Testable, folder: Path, progress: Progress | None, cluster: str | None
+    check: FreshCheck, subject: Subject[Any], folder: Path, progress: Progress | None, cluster: str | None
 ) -> CheckResult:
-    plan = find_plan(check.plan)
-    if not plan.has_classes:
-        raise InputError(f"the plan {plan.name} has one class; choose one that has two, such as input")
+    names = {
+        "traces",
+        "plan",
+        "phase",
+        "iterations",
+        "function",
+        "calls",
+        "window",
+        "seed",
+        "samples_per_cycle",
+    }
+    campaign = Campaign.parse(subject, **check.model_dump(include=names))
+    if not campaign.plan.has_classes:
+        raise InputError(
+            f"the plan {campaign.plan.name} has one class; choose one that has two, such as input"
+        )
     beside = folder / check.bench
     bench = open_bench(beside if beside.is_file() or beside.suffix else check.bench)
     with ExitStack() as stack:
         stack.callback(getattr(bench, "close", lambda: None))
-        if isinstance(bench, SimulatorBench):
-            # A window halts the simulator before the reply, so one whole run shows that the firmware works.
-            bench.program(subject.image)
-            run_trial(bench, subject.trial(plan, Span(check.phase), check.seed, 0))
-        out = stack.enter_context(temporary_folder()) / "traces.h5"
-        names = {"traces", "plan", "phase", "iterations", "window", "seed", "samples_per_cycle"}
+        traces, testing = None, None
+        if isinstance(bench, SimulatorBench) and cluster is None:
+            traces = streamed(campaign, bench, _share(progress, 0, _SURVEY_SHARE))
+        if traces is None:
+            traces = stack.enter_context(_in_a_file(campaign, bench, progress, cluster))
+        else:
+            testing = _share(progress, _SURVEY_SHARE, 1)
+        found = analysis.tvla(traces, order=check.order, alpha=check.alpha, rule=check.rule, progress=testing)
+        return _judge_traces(check, found, traces, subject)
+
+
+def _share(progress: Progress | None, start: float, stop: float) -> Progress | None:
+    return progress and (lambda done, total: progress(start + (stop - start) * done / total, 1))
+
+
+@contextmanager
+def _in_a_file(
+    campaign: Campaign, bench: Bench, progress: Progress | None, cluster: str | None
+) -> Iterator[TraceSet]:
+    with temporary_folder() as folder:
         try:
-            traces = record(
-                subject,
-                out,
-                **check.model_dump(include=names),
-                bench=bench,
-                cluster=cluster,
-                progress=progress,
-            )
+            with connect(cluster) as workers:
+                capture(campaign, bench, folder / "traces.h5", map=workers and workers.map, progress=progress)
         except KeyboardInterrupt:
             raise KeyboardInterrupt from None  # without the advice to resume a file that is about to go
-        stack.enter_context(traces)
-        found = analysis.tvla(traces, order=check.order, alpha=check.alpha, rule=check.rule)
-        return _judge_traces(check, found, traces, subject)
+        with open_traces(folder / "traces.h5") as traces:
+            yield traces
 
 
 def _recorded(
     check: RecordedCheck,
-    subject: Testable | None,
+    subject: Subject[Any] | None,
     folder: Path,
     progress: Progress | None,
     cluster: str | None,
@@ -108,6 +132,7 @@ def _recorded(
                     f"{path} is unfinished, with {len(traces):,} traces; complete it with capture --resume."
                 )
                 return CheckResult(check.name, check.expect, "inconclusive", message)
+        notes = check_vectors(sets[0], subject) if subject else ()
         labels = read_labels(folder / check.labels) if check.labels else None
         here = partial(analysis.tvla, sets[0])
         found = (here if cluster is None else partial(tvla_on_cluster, cluster, paths[0]))(
@@ -120,14 +145,16 @@ def _recorded(
         if found.verdict == "pass" and subject:
             check_secrets(paths[0], sets[0], subject)
         result = _judge_traces(check, found, sets[0], subject, labels, one_set=not check.random)
-    return replace(result, notes=(*result.notes, *["its firmware is not checked"] * check.any_firmware))
+    if check.any_firmware:
+        notes += ("its firmware is not checked",)
+    return replace(result, notes=(*result.notes, *notes))
 
 
 def _judge_traces(
     check: TvlaCheck,
     found: analysis.TvlaResult,
     traces: TraceSet,
-    subject: Testable | None,
+    subject: Subject[Any] | None,
     labels: NDArray[Any] | None = None,
     one_set: bool = True,
 ) -> CheckResult:
@@ -136,7 +163,11 @@ def _judge_traces(
         raise InputError("covers needs one simulated set with its own labels, whose runs can be made again")
     if one_set:
         found = check_in_step(traces, found, labels, firmware=subject)
-    result = replace(_judge(check, found), firmware_hash=traces.attributes.get("firmware_hash"))
+    result = replace(
+        _judge(check, found),
+        firmware_hash=traces.attributes.get("firmware_hash"),
+        unmodelled=tuple(traces.attributes.get(UNMODELLED, ())),
+    )
     if result.outcome == "pass" and check.expect == "pass":
         doubt = too_few(check, found) or (
             replayable and subject and missed_code(check, found, traces, subject)

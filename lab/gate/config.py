@@ -1,24 +1,18 @@
 """A gate's TOML file."""
 
 from collections import Counter
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_type_hints
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, create_model, model_validator
 
 from leaklab.capture.settings import AnyCase, Settings
-from leaklab.firmware import Spec
 from leaklab.settings.choices import Choices
 from leaklab.settings.toml import find_config, read_toml, validate
 from leaklab.traces import InputError
 
-_OTHER_SWITCHES: dict[str, Any] = {
-    field.name: (get_type_hints(Spec)[field.name] | None, None)
-    for field in fields(Spec)
-    if field.name not in Choices.model_fields
-}
-OurFirmware = create_model("firmware", __base__=Choices, **_OTHER_SWITCHES)
+OurFirmware = create_model("firmware", __base__=Choices)
 
 
 class Check(Settings):
@@ -62,6 +56,8 @@ class FreshCheck(TvlaCheck):
     traces: int
     phase: str = "core"
     iterations: str | None = None
+    function: str | None = None
+    calls: str | None = None
     samples_per_cycle: float | None = None
     bench: str = "simulator"
 
@@ -79,6 +75,8 @@ class RecordedCheck(TvlaCheck):
     any_firmware: bool = False
     plan: str | None = None
     phase: str | None = None
+    function: str | None = None
+    calls: str | None = None
     traces: int = 0
 
     @model_validator(mode="after")

@@ -11,9 +11,8 @@ from leaklab.analysis import TvlaResult
 from leaklab.attribution.replay import Replay, is_replayable, replay_of, stored_runs
 from leaklab.audit.calls import CallTree
 from leaklab.audit.places import Places
-from leaklab.audit.variations import Testable, has_effect
-from leaklab.capture import Span, find_plan
-from leaklab.capture.subject.custom import CustomFirmware
+from leaklab.audit.variations import has_effect
+from leaklab.capture import BenchError, Campaign, SimulatorBench, Span, Subject, find_plan
 from leaklab.capture.subject.elf import read_image
 from leaklab.traces import InputError, TraceSet, Window
 from leaklab.traces.store.attributes import differences
@@ -22,7 +21,7 @@ from .config import RecordedCheck, TvlaCheck
 
 
 def check_origin(
-    check: RecordedCheck, path: Path, traces: TraceSet, subject: Testable | None, folder: Path
+    check: RecordedCheck, path: Path, traces: TraceSet, subject: Subject[Any] | None, folder: Path
 ) -> None:
     """Refuse a recording that is not what the config says it is."""
     stored = traces.attributes
@@ -43,6 +42,8 @@ def check_origin(
     settings = {
         "plan": check.plan and find_plan(check.plan).name,
         "phase": check.phase and Span(check.phase).phase,
+        "function": check.function,
+        "calls": check.calls and str(Window.parse(check.calls)),
         "masks": described.get("masks"),
     }
     for name, value in settings.items():
@@ -56,7 +57,7 @@ def check_origin(
         )
 
 
-def _changes(check: RecordedCheck, stored: Mapping[str, Any], subject: Testable) -> Iterator[str]:
+def _changes(check: RecordedCheck, stored: Mapping[str, Any], subject: Subject[Any]) -> Iterator[str]:
     """In all that describes the subject, but for names and remarks."""
     wanted = subject.describe(secrets=True)
     names = {*wanted} - {"firmware_config", "label", "variant", "private_key"}
@@ -72,17 +73,28 @@ def _changes(check: RecordedCheck, stored: Mapping[str, Any], subject: Testable)
     return differences(old, new)
 
 
-def check_secrets(path: Path, traces: TraceSet, subject: Testable) -> None:
+def check_secrets(path: Path, traces: TraceSet, subject: Subject[Any]) -> None:
     """A file leaves out the secret values of a user's config, and only simulating it again can tell them."""
-    if (
-        isinstance(subject, CustomFirmware)
-        and is_replayable(traces)
-        and "processing" not in traces.attributes
-    ):
+    if "interface" in traces.attributes and is_replayable(traces) and "processing" not in traces.attributes:
         try:
             replay_of(traces, subject)
         except InputError as error:
             raise InputError(f"{path} was not recorded with the check's config: {error}") from None
+
+
+def check_vectors(traces: TraceSet, subject: Subject[Any]) -> tuple[str, ...]:
+    """Refuse firmware that fails a known answer of its config. Gives a note if the simulator cannot tell."""
+    if not subject.describe().get("interface", {}).get("vector"):
+        return ()
+    bench = SimulatorBench()
+    try:
+        bench.program(subject.image)
+        Campaign(subject).trial(0).prepare(bench)  # which checks them
+    except BenchError as error:
+        if traces.source == "simulated":
+            raise
+        return (f"the vectors were not checked again, as the simulator cannot run this firmware: {error}",)
+    return ()
 
 
 def too_few(check: TvlaCheck, found: TvlaResult) -> str | None:
@@ -96,7 +108,7 @@ def too_few(check: TvlaCheck, found: TvlaResult) -> str | None:
     )
 
 
-def missed_code(check: TvlaCheck, found: TvlaResult, traces: TraceSet, subject: Testable) -> str | None:
+def missed_code(check: TvlaCheck, found: TvlaResult, traces: TraceSet, subject: Subject[Any]) -> str | None:
     """Why the samples that were tested are the wrong ones, if they are."""
     replay = stored_runs(traces, subject)
     campaign, cycles = replay.campaign, replay.cycles(Window(found.start, found.stop))

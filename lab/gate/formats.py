@@ -66,7 +66,7 @@ def as_markdown(result: GateResult) -> str:
         if check.rows:
             title = check.culprits.summary() if check.culprits else "What depends on the secrets"
             parts.append(Table(title, check.rows[0], check.rows[1:]).markdown())
-        parts += [markdown_text(f"Note: {note}.") for note in check.notes]
+        parts += map(markdown_text, check.remarks)
         if check.plot:
             parts.append(f"Plot: [{check.plot}]({check.plot})")
     return "\n\n".join(part.strip() for part in parts) + "\n"

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from leaklab.audit import AuditResult
-from leaklab.audit.places import aligned
+from leaklab.reporting.tables import aligned
 
 if TYPE_CHECKING:
     from leaklab.analysis import TvlaResult
@@ -32,6 +32,7 @@ class CheckResult:
     seconds: float = 0.0
     plot: str | None = None  # from the folder of the reports
     traceback: str = ""  # of a fault in leaklab itself
+    unmodelled: tuple[str, ...] = ()  # what the simulator was told to let through
 
     @property
     def source(self) -> str | None:
@@ -43,9 +44,16 @@ class CheckResult:
         blamed = self.found if isinstance(self.found, AuditResult) else self.culprits
         return blamed.rows() if blamed and (self.outcome == "leak" or self.culprits) else []
 
+    @property
+    def remarks(self) -> list[str]:
+        return [
+            *(f"Note: {note}." for note in self.notes),
+            *(f"Not modelled: {each}." for each in self.unmodelled),
+        ]
+
     def details(self) -> list[str]:
         functions = [self.culprits.summary()] if self.culprits else []
-        return [self.message, *functions, *aligned(self.rows), *(f"Note: {note}." for note in self.notes)]
+        return [self.message, *functions, *aligned(self.rows), *self.remarks]
 
     def to_json(self) -> dict[str, Any]:
         plain = ("name", "expect", "outcome", "message", "source", "firmware_hash", "seconds", "plot")
@@ -55,6 +63,7 @@ class CheckResult:
             "result": self.found and self.found.to_json(),
             "culprits": self.culprits and self.culprits.to_json(),
             "notes": list(self.notes),
+            "unmodelled": list(self.unmodelled),
         }
 
 

@@ -31,12 +31,18 @@ void Scope::start(uint64_t origin, uint64_t noise_seed) {
     std::fill_n(slots.begin(), history, s.weights[size_t(Activity::alu)]);
 }
 
+uint64_t Scope::samples_until(uint64_t cycle) const {
+    const uint64_t whole_slots =
+        (std::clamp(cycle, first_cycle, end_cycle) - first_cycle) / s.cycles_per_slot;
+    return std::clamp((first_slot(s) + whole_slots) * phases, s.first_sample, s.end_sample) - s.first_sample;
+}
+
 size_t Scope::record(Machine &machine, uint64_t budget, int16_t *out) {
     int16_t *end = out;
     trace(machine, budget, [&](int first, int count) {
         if (const int filled = fill_slots(first, count)) {
             filter(filled);
-            end = digitise(end, filled * phases, machine.stop != Stop::budget);
+            end = digitise(end, filled * phases, !machine.triggered);
         }
     });
     return size_t(end - out);

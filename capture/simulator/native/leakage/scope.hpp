@@ -26,6 +26,9 @@ public:
 
     size_t room_for(uint64_t budget) const { return ((budget + overshoot) / s.cycles_per_slot + 1) * phases; }
 
+    // How many samples the trace has if its pulse ends at this cycle.
+    uint64_t samples_until(uint64_t cycle) const;
+
     // Returns how many samples were written to `out`, which must have `room_for(budget)`.
     size_t record(Machine &machine, uint64_t budget, int16_t *out);
 
