@@ -29,6 +29,7 @@ CYCLE_LIMIT = 50_000_000_000
 _START_UP_LIMIT = 200_000_000
 _START_UP_STUB_CALLS = 100_000  # each costs the host as much as thousands of cycles
 _PATIENCE = 1 << 22  # cycles, half a second on a board, after which firmware that never waits is done
+_LONGEST_ANSWER = 1 << 28  # cycles, 17 s at 16 MHz, from the first byte
 _SLICE = 1 << 24  # cycles between returns to Python, which is when Ctrl-C is seen
 _BLOCK = 1 << 19  # samples
 
@@ -94,8 +95,12 @@ class SimulatorBench:
         self._restart_limit()
 
     def read(self) -> bytes:
+        """Run until the firmware waits. It may answer in parts, with delays between them."""
         while not (data := self.settle()) and self.machine.stop != Stop.idle:
             pass
+        end = self.cycles + _LONGEST_ANSWER
+        while self.machine.stop != Stop.idle and self.cycles < end:
+            data += self.settle()
         return data
 
     def settle(self, seconds: float = 0) -> bytes:

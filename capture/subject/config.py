@@ -1,5 +1,6 @@
 """The description of a user's firmware: its fields, and how they reach the code. See docs/own-firmware.md."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal, Self
@@ -77,9 +78,13 @@ class FirmwareConfig(Settings):
 
     @property
     def outputs(self) -> list[str]:
-        """The fields that are read back after the last call."""
-        listed = (name for call in self.calls for name in call.outputs)
-        return list(dict.fromkeys((*self.named("output"), *listed)))
+        """The fields that are read back after the last call.
+
+        One that only carries something from call to call may be a key schedule, so it has to be listed.
+        """
+        uses = Counter(name for call in self.calls for name in {*call.uses(self.fields), call.result})
+        final = (name for name in self.named("output") if uses[name] < 2)
+        return list(dict.fromkeys((*final, *(name for call in self.calls for name in call.outputs))))
 
     def call_key(self, number: int) -> str:
         return "call" if isinstance(self.call, Call) else f"call.{number + 1}"

@@ -51,24 +51,25 @@ class Layout:
     ) -> None:
         self._config, self._convention, self._sp, self._status = config, image.arch.convention, sp, status
         self._binder = binder = Binder(image, config.fields, placed, sp + _WORD, gap)
+        listed = config.outputs
         self._result: tuple[Slice, ...] = ()
         frames = []
         for number, (call, callee) in enumerate(zip(config.calls, callees, strict=True)):
             with blaming(config.call_key(number)):
-                frames.append(self._frame(call, callee, number == config.measured and not config.outputs))
+                frames.append(self._frame(call, callee, number == config.measured and not listed))
         self.buffers = binder.buffers
         self.room = binder.end - sp
         results = [call.result for call in config.calls]
-        for name in config.outputs:
+        for name in listed:
             if name not in self.buffers and name not in results:
                 raise InputError(f"the output {name} is not one of the call's buffers, nor a `result`")
         # Buffers are loaded once, and go back to the record where a later call or the output needs them.
         for number, frame in enumerate(frames):
             fresh = [results[number - 1]] if number else self.buffers
-            wanted = config.outputs if number == len(frames) - 1 else sorted(binder.read)
+            wanted = listed if number == len(frames) - 1 else sorted(binder.read)
             loads, stores = self._moves(fresh) + frame.loads, self._moves(wanted) + frame.stores
             frames[number] = replace(frame, loads=loads, stores=stores)
-        outputs = tuple((binder.offsets(name)[0], config.fields[name].size) for name in config.outputs)
+        outputs = tuple((binder.offsets(name)[0], config.fields[name].size) for name in listed)
         constants = binder.constants
         self.script = Script(
             constants.start, bytes(constants.data), tuple(frames), config.measured, outputs or self._result

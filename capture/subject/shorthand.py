@@ -29,7 +29,7 @@ def parse_call(text: str, image: Image, file: str) -> dict[str, Any]:
     parser = _Parser(image, file)
     calls = [parser.call(each) for each in text.split(";") if each.strip()] or [parser.call(text)]
     if len(calls) > 1:
-        calls[-1]["measure"] = True
+        calls = [call | {"outputs": []} for call in calls[:-1]] + [calls[-1] | {"measure": True}]
     return {
         "image": file,
         "description": text,
