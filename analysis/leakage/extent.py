@@ -69,7 +69,8 @@ def extent_of(sets: Sequence[TraceSet], labels: NDArray[np.int8], columns: slice
     )
 
     counts = cycle_counts(sets, labels)
-    pulse = 0 if counts is None else float(counts[labels >= 0].mean())
+    # Where only some calls of a function were captured, the cycle counts are theirs.
+    pulse = 0 if counts is None or "function" in attributes else float(counts[labels >= 0].mean())
     phase = "all" if "interface" in attributes else attributes.get("phase", "all")  # only ours has phases
     whole = pulse if phase == "all" and pulse else attributes.get(OPERATION_CYCLES)
     if isinstance(whole, int | float) and whole > 0:

@@ -10,7 +10,7 @@ from scipy import fft
 
 from leaklab.traces import TraceSet
 
-from .baseline import pilot_rows
+from .baseline import block_sums, pilot_rows
 from .reading import read_rows
 
 Floats = NDArray[np.float64]
@@ -24,6 +24,11 @@ _MARGIN = 0.75  # standard deviations past the best match that noise is expected
 _SLOW = 16  # samples; what changes more slowly is a level, not a pattern
 _FEWEST_CROSSINGS = 48
 _MOST_SLACK = 2  # samples
+_COARSER, _FEWEST_MEANS = 4, 24  # an oversampled signal is also looked at in means over 4, 16, ... samples
+_COARSE_FROM = 4096  # samples; a narrower part of such a signal has too few pulses to tell
+_PARTS = 4  # of a window, which must agree on the shifts
+_ALIKE, _CLOSE = 0.5, 0.75  # correlations
+_ALONG_SLOPE = 3  # times the deviation in other directions; for 32 traces of noise the ratio stays below 2
 
 
 @dataclass(frozen=True)
@@ -46,9 +51,8 @@ def find_misalignment(
         values[~np.isfinite(values)] = 0  # which only samples before `columns` can be
         values -= np.median(values, axis=1, keepdims=True)
         values = np.clip(values, *np.quantile(values[:, :: -(-values.shape[1] // 1024)], [0.005, 0.995]))
-        fast = _fast(values)
-        slack = _slack(fast)
-        for shifts in (_faint_shifts(values, slack), _gross_shifts(fast, slack)):
+        coarse = window.stop - window.start >= min(columns.stop - columns.start, _COARSE_FROM)
+        for shifts in _shifts(values, coarse):
             if (share := float(np.mean(shifts != 0))) >= _MISMATCHED:
                 shift = int(np.median(np.abs(shifts[shifts != 0])))
                 return Misalignment(window.start, window.stop, share, shift)
@@ -68,6 +72,79 @@ def _windows(columns: slice) -> Iterator[slice]:
         for start in np.linspace(columns.start, columns.stop - width, places).astype(int).tolist():
             yield slice(start, start + width)
         width = max(width // _FACTOR, _NARROWEST) if width >= 2 * _NARROWEST else 0
+
+
+def _shifts(values: Floats, coarse: bool) -> Iterator[NDArray[np.int64]]:
+    """By each method and at each scale in turn: a shift for each trace, or 0 where none shows."""
+    fast = _fast(values)
+    yield _faint_shifts(values, _slack(fast, _ALIKE))
+    yield _gross_shifts(fast, _slack(fast, _CLOSE))
+    scale, small = 1, np.zeros(0)
+    while coarse and values.shape[1] >= _FEWEST_MEANS:
+        if not small.any():  # the finest scale that shows them measures them best
+            small = scale * _small_shifts(values)
+            yield np.where(np.abs(np.rint(small)) >= _MOST_SLACK, np.rint(small), 0).astype(np.int64)
+        yield scale * _large_shifts(values)
+        values = block_sums(values[:, : values.shape[1] // _COARSER * _COARSER], _COARSER)
+        scale *= _COARSER
+
+
+def _small_shifts(values: Floats) -> Floats:
+    """A shift within a pulse's width adds the pattern's slope to a trace, times the shift, all along it.
+
+    Noise of any colour varies as much along that slope as along the same slope moved in time, and pulses of
+    varying height vary more along a moved one. Each half of the traces is held against the other's slope.
+    """
+    width, none = values.shape[1], np.zeros(len(values))
+    halves = values[::2], values[1::2]
+    slopes = [_slope(half.mean(axis=0)) for half in halves]
+    common = float(slopes[0] @ slopes[1])
+    if common <= _ALIKE * np.linalg.norm(slopes[0]) * np.linalg.norm(slopes[1]):
+        return none
+    rest = np.vstack([half - half.mean(axis=0) for half in halves])
+    others = np.repeat(slopes[::-1], [len(half) for half in halves], axis=0)
+    along = fft.irfft(fft.rfft(rest) * fft.rfft(others).conj(), width)  # for each move of the slope
+    deviations = along.std(axis=0)
+    noise, most = np.quantile(deviations, [0.1, 0.9])
+    if deviations[0] <= max(_ALONG_SLOPE * noise, most):
+        return none
+
+    energy = np.cumsum((slopes[0] + slopes[1]) ** 2)
+    starts = np.searchsorted(energy, energy[-1] * np.arange(_PARTS) / _PARTS)
+    for part in np.add.reduceat(rest * others, starts, axis=1).T:
+        remainder = along[:, 0] - part
+        if part @ remainder <= _ALIKE * np.linalg.norm(part) * np.linalg.norm(remainder):
+            return none
+    found = along[:, 0] - np.median(along[:, 0])
+    return np.where(np.abs(found) > _ALONG_SLOPE * noise, found / common, 0)
+
+
+def _slope(pattern: Floats) -> Floats:
+    """Less what a trace's level, tilt or gain would add too."""
+    usual = np.linalg.qr(np.column_stack([np.ones_like(pattern), np.arange(len(pattern)), pattern]))[0]
+    slope = np.gradient(pattern)
+    return slope - usual @ (slope @ usual)
+
+
+def _large_shifts(values: Floats) -> NDArray[np.int64]:
+    """For each trace and the next, a shift at which they match far better than at 0, and than with one of
+    them reversed in time. That keeps its spectrum, so hum and slow noise match as well either way."""
+    values = values - values.mean(axis=1, keepdims=True)
+    others = np.roll(values, 1, axis=0)
+    (matches, shifts), (reversed_, _) = (_correlations(values, each) for each in (others, others[:, ::-1]))
+    best, chance = matches.max(axis=1), np.quantile(reversed_.max(axis=1), 0.75)
+    unshifted = matches[:, np.abs(shifts) <= 1].max(axis=1)
+    return np.where(_far_better(best, np.maximum(unshifted, chance)), shifts[matches.argmax(axis=1)], 0)
+
+
+def _correlations(values: Floats, others: Floats) -> tuple[Floats, NDArray[np.int64]]:
+    """As `_matches`, but up to a third of a row, and scaled by the energy of the parts that overlap."""
+    scale, ones = np.abs(values).max() or 1, np.ones_like(values[:1])
+    values, others = values / scale, others / scale
+    sums, shifts = _matches(values, others)
+    energy = _matches(values**2, ones)[0] + _matches(ones, others**2)[0]
+    near = np.abs(shifts) <= values.shape[1] // 3
+    return 2 * sums[:, near] / (energy[:, near] + 1e-3 * energy.max() + 1e-30), shifts[near]
 
 
 def _matches(values: NDArray[Any], others: NDArray[Any]) -> tuple[Floats, NDArray[np.int64]]:
@@ -103,23 +180,19 @@ def _faint_shifts(values: Floats, slack: int) -> NDArray[np.int64]:
 
 
 def _gross_shifts(fast: Floats, slack: int) -> NDArray[np.int64]:
-    """The same for a shift that removes three quarters of their difference, such as a clock's phase.
-
-    A shift within the slack smears no leak, but makes noise of the pattern's slopes. It counts if it removes
-    eight ninths, which jitter of less than a sample does for one pair in 16 at most.
-    """
+    """The same for a shift that removes three quarters of their difference, such as a clock's phase."""
     sums, shifts = _matches(fast, np.roll(fast, 1, axis=0))
-    best, near = sums.max(axis=1), sums[:, np.abs(shifts) <= slack].max(axis=1)
+    best, unshifted = sums.max(axis=1), sums[:, np.abs(shifts) <= slack].max(axis=1)
     # A few slow swings, or one far value, would match another trace's at some shift by chance.
     lively = np.count_nonzero(np.diff(fast > 0), axis=1) >= _FEWEST_CROSSINGS
     even = (fast**4).sum(axis=1) <= 1 / _SLOW
-    beyond = lively & even & (_better(best, near, 4) | _better(near, sums[:, 0], 9))
+    beyond = lively & even & _far_better(best, unshifted)
     return np.where(beyond, shifts[sums.argmax(axis=1)], 0)
 
 
-def _better(match: Floats, other: Floats, times: int) -> NDArray[np.bool_]:
-    """Of two correlations, whether the first is high and leaves a difference so many times smaller."""
-    return (match > 0.75) & (1 - other > times * (1 - match) + 1e-3)
+def _far_better(match: Floats, other: Floats) -> NDArray[np.bool_]:
+    """Of two correlations, whether the first is high and leaves a quarter of the second's difference."""
+    return (match > _CLOSE) & (1 - other > 4 * (1 - match) + 1e-3)
 
 
 def _fast(values: Floats) -> Floats:
@@ -130,8 +203,8 @@ def _fast(values: Floats) -> Floats:
     return fast / np.maximum(np.linalg.norm(fast, axis=1, keepdims=True), np.finfo(float).tiny)
 
 
-def _slack(fast: Floats) -> int:
-    """The shift within which a pulse still overlaps itself by half, and so smears nothing. A scope that does
-    not follow the chip's clock always has some."""
+def _slack(fast: Floats, overlap: float) -> int:
+    """The shift within which a pulse still overlaps itself by so much, and so smears nothing. A scope that
+    does not follow the chip's clock always has some."""
     overlaps = [np.mean(np.sum(fast[:, lag:] * fast[:, :-lag], axis=1)) for lag in range(1, _MOST_SLACK + 1)]
-    return int(np.cumprod(np.array(overlaps) >= 0.5).sum())
+    return int(np.cumprod(np.array(overlaps) >= overlap).sum())

@@ -130,7 +130,8 @@ def find_bad(marks: Marks, lengths: NDArray[np.int64], labels: NDArray[np.int8],
 
 def _repeats(fingerprints: NDArray[np.uint64], labels: NDArray[np.int8]) -> NDArray[np.bool_]:
     repeated = fingerprints != 0
-    if any(len(np.unique(fingerprints[repeated & (labels == label)])) == 1 for label in (0, 1)):
+    classes = (fingerprints[repeated & (labels == label)] for label in (0, 1))
+    if any(len(each) and (each == each[0]).all() for each in classes):
         return np.zeros_like(repeated)  # fixed data without noise
     repeated[np.unique(fingerprints, return_index=True)[1]] = False
     return repeated

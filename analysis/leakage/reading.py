@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from leaklab import traces as trace_files
 from leaklab.traces import InputError, TraceSet, Window
+from leaklab.traces.store.attributes import UNMODELLED
 
 from ..statistics.checks import as_batch
 
@@ -46,6 +47,11 @@ def subject_of(sets: Sequence[TraceSet]) -> dict[str, str]:
         for name in ("target", "variant", "plan", "phase")
         if first.get(name) and all(each.attributes.get(name) == first[name] for each in sets)
     }
+
+
+def unmodelled_in(sets: Sequence[TraceSet]) -> tuple[str, ...]:
+    lists = (each.attributes.get(UNMODELLED) for each in sets)
+    return tuple(dict.fromkeys(str(line) for lines in lists if isinstance(lines, list) for line in lines))
 
 
 def common_part(lengths: NDArray[np.int64], window: Window | str | None) -> slice:

@@ -72,6 +72,7 @@ class TvlaResult:
     left_out: tuple[int, ...] = ()  # bad traces; those of a second set are numbered on from the first
     interleaved: bool = True  # False if the classes were recorded one after the other, or in long runs
     extent: Extent | None = None  # how much of the operation was tested
+    unmodelled: tuple[str, ...] = ()  # what the firmware did that the simulator let through without a model
 
     @property
     def samples(self) -> int:
@@ -146,5 +147,6 @@ class TvlaResult:
             "traces_to_detection": self.traces_to_detection,
             "reason": self.reason or None,
             "notes": list(self.notes),
+            "unmodelled": list(self.unmodelled),
             "summary": self.summary(),
         }

@@ -16,7 +16,7 @@ from .drift import are_interleaved
 from .extent import testable
 from .findings import Findings
 from .outliers import BadTraces, are_many, favoured_class, find_bad
-from .reading import Traces, column_blocks, locate, opened, subject_of
+from .reading import Traces, column_blocks, locate, opened, subject_of, unmodelled_in
 from .result import TvlaResult
 from .rule import FEWEST_TRACES, Rule
 from .scan import BLOCK_COLUMNS, Block, Job, scan
@@ -156,6 +156,7 @@ class _Test:
             start=columns.start,
             stop=columns.stop,
             reason=reason,
+            unmodelled=unmodelled_in(self.sets),
             interleaved=bool(reason) or are_interleaved(labels),
         )
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import ndimage, stats
+from scipy import ndimage, signal, stats
 
 from leaklab.analysis import align, tvla
 from leaklab.analysis.leakage import reading
@@ -252,7 +252,7 @@ def test_a_clock_out_of_phase_and_random_delays_are_misalignment():
 
 def test_jitter_within_a_pulse_is_inconclusive_and_jitter_within_a_sample_is_not():
     traces, labels = noise(200, 1200)
-    pattern = 100 * ndimage.gaussian_filter1d(np.random.default_rng(1).normal(size=1202), 1.2)
+    pattern = 100 * ndimage.gaussian_filter1d(np.random.default_rng(1).normal(size=1202), 0.8)
 
     def delayed(delays):
         return traces + [np.interp(np.arange(1200) + delay, np.arange(1202), pattern) for delay in delays]
@@ -260,6 +260,30 @@ def test_jitter_within_a_pulse_is_inconclusive_and_jitter_within_a_sample_is_not
     delays = np.random.default_rng(2).random(200)
     assert tvla(delayed(delays), labels).verdict == "pass"
     assert "misaligned" in tvla(delayed(delays > 0.5), labels).reason
+
+
+@pytest.mark.parametrize("kind", ["Gaussian", "hum", "smooth", "Student, 3"])
+@pytest.mark.parametrize(("pattern", "most"), [(3, 10), (20, 4), (20, 400)])
+def test_oversampled_traces_out_of_step_are_inconclusive(kind, pattern, most):
+    generator, labels = np.random.default_rng(1), np.arange(60) % 2
+    pulses = ndimage.gaussian_filter1d(generator.normal(size=3000), 20, mode="wrap")
+    traces = NOISES[kind](generator, (60, 3000)) + pattern * pulses / pulses.std()
+    assert tvla(traces, labels).verdict == "pass"
+    assert "misaligned" in tvla(shifted(traces, most), labels).reason
+
+
+def test_oversampled_pulses_of_varying_height_are_in_step():
+    generator, traces = np.random.default_rng(1), np.zeros((60, 1000))
+    traces[:, ::100] = 20 * generator.binomial(8, 0.5, (60, 10))
+    traces = ndimage.gaussian_filter1d(signal.lfilter([1], [1, -0.99], traces), 6)
+    assert tvla(traces + generator.normal(size=traces.shape), np.arange(60) % 2).verdict == "pass"
+
+
+def test_the_slight_jitter_of_a_real_scope_passes(shared):
+    with open_traces(shared / "recordings/kmac-opentitan/ci_opentitan_simple_kmac_data") as traces:
+        for rows in np.s_[:, :32, 18:]:
+            samples = traces.samples[rows]
+            assert tvla(samples, np.arange(len(samples)) % 2).verdict == "pass"
 
 
 def test_a_narrow_window_does_not_hide_misalignment():

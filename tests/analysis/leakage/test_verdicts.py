@@ -136,3 +136,12 @@ def test_bad_settings_are_refused(arguments, message):
     traces, labels = noise(40, 30)
     with pytest.raises(InputError, match=message):
         tvla(traces, **{"labels": labels, **arguments})
+
+
+def test_a_capture_of_some_calls_gives_its_share_and_what_was_not_modelled():
+    traces, labels = noise(60, 100)
+    attributes = {"samples_per_cycle": 1, "interface": {}, "function": "round", "operation_cycles": 1000}
+    attributes["unmodelled"] = ["a write to the timer"]
+    stored = TraceSet(traces, np.full(60, 100), "simulated", {"cycles": np.full(60, 100)}, attributes)
+    found = tvla(stored, labels).to_json()
+    assert (found["share_tested"], found["unmodelled"]) == (0.1, ["a write to the timer"])
