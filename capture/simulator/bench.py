@@ -33,8 +33,6 @@ _LONGEST_ANSWER = 1 << 28  # cycles, 17 s at 16 MHz, from the first byte
 _SLICE = 1 << 24  # cycles between returns to Python, which is when Ctrl-C is seen
 _BLOCK = 1 << 19  # samples
 
-_WARN_ADVICE = '; if that does no harm, unmodelled = "warn" in a config lets registers and reads through'
-
 _log = logging.getLogger(__name__)
 
 # Finding that start-up never ends takes a second, and a command may program an image many times.
@@ -447,10 +445,7 @@ class SimulatorBench:
         try:
             yield
         except Fault as fault:
-            advice = ""
-            if str(fault).endswith("the simulator models") and not getattr(self.image, "tolerant", False):
-                advice = _WARN_ADVICE
-            raise self._error(str(fault), advice) from None
+            raise self._error(str(fault), _way_out(self.image, str(fault))) from None
 
     @contextmanager
     def _checking_addresses(self, address: int, size: int) -> Iterator[None]:
@@ -460,6 +455,17 @@ class SimulatorBench:
             yield
         except Fault as fault:
             raise InputError(str(fault)) from None
+
+
+def _way_out(image: Image, fault: str) -> str:
+    """The key of a config that gets past a fault."""
+    if not isinstance(image, StagedImage):
+        return ""
+    if fault.startswith("the stack has grown"):
+        return "; `ram` in a config gives the chip more"
+    if fault.endswith("the simulator models") and not image.tolerant:
+        return '; if that does no harm, unmodelled = "warn" in a config lets registers and reads through'
+    return ""
 
 
 def _usable_cores() -> int:

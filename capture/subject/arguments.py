@@ -207,7 +207,7 @@ class Binder:
         name, part = find_part(self._fields, text)
         field, value = self._fields[name], self.offsets(name)[part]
         self.read.add(name)
-        if type_.kind == "pointer":
+        if type_.kind == "pointer" and (field.role != "output" or len(value) != type_.size):  # or a handle
             raise InputError(f'it is a pointer, and {{ value = "{text}" }} passes the bytes; write "{text}"')
         if type_.kind in ("struct", "array"):
             if len(value) > type_.size or (type_.kind == "struct" and len(value) < type_.size):

@@ -170,25 +170,25 @@ class Harness:
 
     def _run_guarded(self, simulator: SimulatorBench, values: Values) -> SimulatorBench | None:
         """None if it fails, which may be for the room that the guards take."""
-        fields, fork = self.config.fields, simulator.fork()
+        fields, fork, guards, failed = self.config.fields, simulator.fork(), {}, False
         try:
             layout = self._layout(simulator, len(_GUARD))
-            stacked = {name: each for name, each in layout.buffers.items() if name not in self._placed}
-            guards = {name: buffer.address + fields[name].size for name, buffer in stacked.items()}
-            for address in guards.values():
-                fork.poke(address, _GUARD)
+            for name, buffer in layout.buffers.items():
+                if name not in self._placed:
+                    guards[name] = buffer.address + fields[name].size
+                    fork.poke(guards[name], _GUARD)
             _run(fork, self._bare_trial(values, layout.script))
         except CycleLimitError:
             raise
         except (BenchError, InputError):
-            return None
+            failed = True
         for name, address in guards.items():
             if fork.peek(address, len(_GUARD)) != _GUARD:
                 raise InputError(
-                    f"fields.{name}: the firmware writes past its {fields[name].size} bytes; enlarge it, "
-                    "or check the lengths that are passed"
+                    f"the firmware writes past the {fields[name].size} bytes of the field {name}; "
+                    "enlarge it, or check the lengths that are passed"
                 )
-        return fork
+        return None if failed else fork
 
     def _simulator(self, bench: Bench) -> SimulatorBench:
         if self.config.dialogue and not isinstance(bench, SimulatorBench):
