@@ -67,9 +67,9 @@ def test_a_command_without_a_pulse_is_an_error(bench):
         trace(bench, b"\x00")
 
 
-def test_a_trigger_left_high_is_an_error(board):
-    with pytest.raises(BenchError, match="trigger still high"):
-        trace(bench_for(compile_c(board, WORKER.replace("hal_trigger_low();", ""))))
+def test_a_trigger_left_high_ends_its_pulse_where_the_firmware_waits(bench):
+    held = bench_for(compile_c(bench.image.chip.target, WORKER.replace("hal_trigger_low();", "")))
+    assert 0 < len(trace(held)) - len(trace(bench)) < 200
 
 
 def test_the_cycle_limit_counts_from_the_last_write(bench):

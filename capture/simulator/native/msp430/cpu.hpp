@@ -75,10 +75,13 @@ template <bool traced> struct Cpu {
     LEAKLAB_INLINE void halt() {
         begin(Activity::branch, 4);
         t += op->cycles;
-        if (!m.interruptible) {
+        if (m.is_calling()) {
             m.stop = Stop::idle;
-            budget = 0;
+        } else if (!m.rest_noted) {
+            save();
+            m.rest();
         }
+        budget = m.stop == Stop::budget ? budget : 0;
     }
 
     // The cycles belong to the last word of the instruction that turned the core off.

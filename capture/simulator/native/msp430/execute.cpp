@@ -68,27 +68,38 @@ template <bool traced> void Msp430::proceed(int64_t budget, Events *events) {
         catch_up(cycles);
         if ((r[SR] & mode_bits) != mode)
             retime();
+        rest_noted &= cycles < timer_due;
+        timer_due = std::min(watchdog.next_event(), mode & GIE ? next_timer_interrupt() : never);
         const uint32_t vector = mode & GIE ? requested_vector() : 0;
         // The instruction after one that enables interrupts always runs.
         const bool deferred = !(mode & CPUOFF) && (cycles == enabled_at || resumes_from_breakpoint());
-        uint64_t until = std::min(end, watchdog.next_event());
+        const bool may_spin = (mode & (GIE | CPUOFF)) == GIE && !is_calling();
+        uint64_t until = std::min({end, timer_due, may_spin ? waiting.next_proof : never});
         if (mode & GIE)
-            until = vector ? cycles + 1 : std::min({until, next_timer_interrupt(), next_byte_interrupt()});
-        interruptible = vector || may_be_woken();
+            until = vector ? cycles + 1 : std::min(until, next_byte_interrupt());
 
         if (vector && !deferred) {
             Cpu<traced> c(*this, started, until, events);
             c.enter_interrupt(vector);
             c.save();
+            rest_noted = false;
         } else if (mode & CPUOFF) {
-            Cpu<traced> c(*this, started, interruptible ? until : cycles + 1, events);
+            if (!rest_noted)
+                rest();
+            Cpu<traced> c(*this, started, stop == Stop::idle ? cycles + 1 : until, events);
             c.sleep();
             c.save();
-            stop = interruptible ? stop : Stop::idle;
+        } else if (may_spin && cycles >= waiting.next_proof) {
+            look_for_spin();
         } else {
             interpret<traced>(started, until, events);
         }
     }
+}
+
+void Msp430::step() {
+    interpret<false>(cycles, cycles + 1, nullptr);
+    r[PC] = 0; // only `pc` counts, and this may be stale
 }
 
 void Msp430::execute(int64_t budget, Events *events) {

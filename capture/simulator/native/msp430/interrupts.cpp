@@ -65,8 +65,4 @@ uint32_t Msp430::accept(uint32_t vector) {
     return handler;
 }
 
-bool Msp430::may_be_woken() const {
-    return r[SR] & GIE && (next_byte_interrupt() != never || next_timer_interrupt() != never);
-}
-
 } // namespace leaklab::msp430

@@ -65,6 +65,7 @@ void Msp430::push_return_to_host() {
     watchdog.forbid_reset(); // start-up may have been cut short before it stopped the watchdog
     catch_up(cycles);
     r[SR] &= ~low_power_bits;
+    rest_noted = false;
     retime();
     grow_stack(r[SP] -= 2);
     poke(r[SP], host_address);

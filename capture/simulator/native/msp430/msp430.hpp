@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "core/waiting.hpp"
 #include "msp430/decode.hpp"
 #include "msp430/family.hpp"
 #include "msp430/multiplier.hpp"
@@ -46,6 +47,7 @@ private:
     // In execute.cpp. The interpreter knows nothing of interrupts: it runs up to the next cycle at which one
     // may come, and ends early after any instruction that could bring one about.
     void execute(int64_t budget, Events *events) override;
+    void step(); // one instruction, whatever is pending
     template <bool traced> void proceed(int64_t budget, Events *events);
     template <bool traced> [[gnu::noinline]] void interpret(uint64_t started, uint64_t until, Events *events);
 
@@ -78,16 +80,24 @@ private:
     uint64_t next_timer_interrupt() const;
     uint32_t requested_vector() const; // zero for none
     uint32_t accept(uint32_t vector);  // gives the handler's address
-    bool may_be_woken() const;
+
+    // In idle.cpp. `rest` is for when the core has nothing to do by itself, and ends the run if that will
+    // last.
+    void rest();
+    void look_for_spin();
+    bool repeats_itself();
 
     std::array<uint32_t, 16> r{};
     Core core;
     uint32_t register_mask, multiplier_start;
     uint32_t mode = 0;           // the `mode_bits` that the clocks and the present stretch were set up for
     uint64_t enabled_at = never; // the cycle at which an instruction set GIE
-    bool interruptible = false;  // whether anything will lead out of a jump to itself
     bool ready_to_send = true;   // the UART's flag for it
-    uint64_t next_byte_at = 0;
+    uint64_t next_byte_at = 0, bytes_moved = 0;
+    uint64_t timer_due = never;  // the next event of a timer or the watchdog
+    uint64_t unsteady_until = 0; // shortly after the last read of a register that changes by itself
+    bool rest_noted = false;
+    Waiting waiting;
     Multiplier multiplier;
     std::shared_ptr<const Family> family;
     Watchdog watchdog;

@@ -53,6 +53,7 @@ uint8_t Msp430::peek(uint32_t address) const {
 uint32_t Msp430::read_peripheral(uint32_t address, bool byte, uint64_t now) {
     if (const size_t n = timer_at(address); n < family->timers.size()) {
         timers[n].advance(now);
+        unsteady_until = now + Uart::tight_loop;
         return part_of(timers[n].read(address & ~1u), address, byte);
     }
     if ((address & ~1u) == family->watchdog.control)
@@ -63,6 +64,7 @@ uint32_t Msp430::read_peripheral(uint32_t address, bool byte, uint64_t now) {
     }
     if (!tolerates(address, false))
         refuse("a read of", address);
+    unsteady_until = now + Uart::tight_loop;
     const uint32_t held = address < memory_size ? word_at(address & ~1u) : 0;
     return part_of(held ^ 0x0101 * guess(address, 0), address, byte);
 }
@@ -72,8 +74,8 @@ void Msp430::write_peripheral(uint32_t address, uint32_t value, bool byte, uint6
     if (const size_t n = timer_at(address); n < family->timers.size()) {
         const uint32_t word = merged(timers[n].peek(address & ~1u), address, value, byte);
         if (!timers[n].write(address & ~1u, word) && !tolerates(address, true))
-            fail("a write to 0x%04x asks Timer_A for a clock or a capture from a pin, which the simulator "
-                 "does not model",
+            fail("a write to 0x%04x asks Timer_A for a clock or a capture from a pin, and SMCLK, ACLK and "
+                 "captures by software are all that the simulator models",
                  address);
     } else if ((address & ~1u) == family->watchdog.control) {
         watchdog.write(value);
@@ -85,6 +87,9 @@ void Msp430::write_peripheral(uint32_t address, uint32_t value, bool byte, uint6
         refuse("a write to", address);
     }
     retime();
+    rest_noted = false;
+    if (stop == Stop::rise || stop == Stop::fall)
+        waiting.restart(cycles);
 }
 
 uint8_t Msp430::read_register(uint32_t address) {

@@ -28,14 +28,21 @@ uint8_t Msp430::read_uart_flags() {
         flags |= port.tx_mask;
     if (port.kind == Serial::eusci)
         flags |= UCTXCPTIFG;
-    return poll_uart(uart_works(true)) ? flags | port.rx_mask : flags;
+    if (uart.has_byte() && uart_works(true))
+        return flags | port.rx_mask;
+    if (uart.polled_in_vain(pc, cycles) && !rest_noted)
+        rest();
+    return flags;
 }
 
 uint8_t Msp430::read_uart_byte() {
     if (!uart_works(true))
         return 0;
-    if (uart.has_byte())
+    if (uart.has_byte()) {
         next_byte_at = cycles + uint64_t(bits_a_byte * cycles_per_bit());
+        waiting.restart(cycles);
+        ++bytes_moved;
+    }
     return uart.receive();
 }
 
@@ -50,8 +57,11 @@ uint8_t Msp430::read_uart_vector() {
 
 void Msp430::after_uart_write(uint32_t address, uint8_t value) {
     const UartLayout &port = family->uart;
-    if (address == port.tx_buffer && uart_works(false))
+    if (address == port.tx_buffer && uart_works(false)) {
         uart.transmit(value);
+        waiting.sent(cycles);
+        ++bytes_moved;
+    }
     if (address == port.tx_buffer || (address == port.control && value & SWRST))
         ready_to_send = true;
     else if (address == port.flags && (value | memory[port.enable]) & port.tx_mask)
