@@ -17,14 +17,14 @@ def _span(kind: str, start: int, stop: int) -> Peripheral:
     return Peripheral.of(kind, kind, start=start, stop=stop)
 
 
-def _old_system(vector_a0: int) -> tuple[Peripheral, ...]:
+def _old_system(vectors: int, vector_a0: int) -> tuple[Peripheral, ...]:
     """What the F1xx and the F2xx share."""
     return (
         _span("registers", 0x00, 0x60),
         _span("registers", 0x120, 0x130),
         _span("information", 0x1000, 0x1100),
         _span("multiplier", 0x130, 0x140),
-        Peripheral.of("system", "BCS", generation=1, registers_stop=0x200, dividers=0x57),
+        Peripheral.of("system", "BCS", generation=1, registers_stop=0x200, dividers=0x57, vectors=vectors),
         Peripheral.of("watchdog", "WDT", control=0x120, enable=0x00, flag=0x02, vector=0xFFF4),
         Peripheral.of("timer_a", "TA0", control=0x160, iv=0x12E, channels=3, vector=vector_a0),
     )
@@ -55,7 +55,7 @@ def _new_system(*timers: tuple[int, int, int]) -> tuple[Peripheral, ...]:
 
 # fmt: off
 _F1 = (
-    *_old_system(0xFFEC),
+    *_old_system(0xFFE0, 0xFFEC),
     _span("registers", 0x70, 0x78),
     Peripheral.of(
         "usart", "USART0", control=0x70, clock=0x71, clock_mask=0x30, modulation=0x73, divisor=0x74,
@@ -64,7 +64,7 @@ _F1 = (
     ),
 )
 _F2 = (
-    *_old_system(0xFFF2),
+    *_old_system(0xFFC0, 0xFFF2),
     _span("registers", 0x60, 0x68),
     Peripheral.of(
         "usci", "USCI_A0", control=0x61, clock=0x61, clock_mask=0xC0, modulation=0x64, divisor=0x62,
@@ -80,7 +80,7 @@ _USCI_A0 = {
 _F5 = (
     *_new_system((0x340, 5, 0xFFEA), (0x380, 3, 0xFFE2), (0x400, 3, 0xFFD8)),
     _span("registers", 0x5C0, 0x5E0),
-    Peripheral.of("system", "UCS", generation=5, registers_stop=0x1000, dividers=0x16A),
+    Peripheral.of("system", "UCS", generation=5, registers_stop=0x1000, dividers=0x16A, vectors=0xFF80),
     Peripheral.of(
         "usci", "USCI_A0", **_USCI_A0, enable=0x5DC, flags=0x5DD, pins=0x22A, rx_pin=0x10, tx_pin=8
     ),
@@ -88,7 +88,9 @@ _F5 = (
 _FR5 = (
     *_new_system((0x340, 3, 0xFFEA), (0x380, 3, 0xFFE2), (0x400, 2, 0xFFDC), (0x440, 2, 0xFFD6)),
     _span("registers", 0x5A0, 0x5E0),
-    Peripheral.of("system", "CS", generation=5, registers_stop=0x1000, dividers=0x166, pin_lock=0x130),
+    Peripheral.of(
+        "system", "CS", generation=5, registers_stop=0x1000, dividers=0x166, vectors=0xFF90, pin_lock=0x130
+    ),
     Peripheral.of(
         "eusci", "USCI_A0", **_USCI_A0, enable=0x5DA, flags=0x5DC, pins=0x20D, rx_pin=2, tx_pin=1
     ),

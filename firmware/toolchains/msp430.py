@@ -2,6 +2,7 @@
 
 from ..chips import Chip
 from .msp430_build import install
+from .msp430_runtime import equip, user_flags
 from .toolchain import Toolchain
 
 _MULTIPLIER_LIBRARY = {"mpy": "16", "mpy32": "f5"}
@@ -26,5 +27,12 @@ def _libraries(chip: Chip) -> list[str]:
 
 
 MSP430 = Toolchain(
-    "msp430", "msp430-elf-gcc", limb_bytes=2, flags=_flags, libraries=_libraries, installer=install
+    "msp430",
+    "msp430-elf-gcc",
+    limb_bytes=2,
+    flags=_flags,
+    libraries=_libraries,
+    installer=install,
+    user_flags=user_flags,
+    equip=equip,
 )

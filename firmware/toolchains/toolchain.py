@@ -3,14 +3,15 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from ..cache import cache_folder
 from ..chips import Chip
-from ..errors import ToolchainError
+from ..errors import SpecError, ToolchainError
 
 Report = Callable[[str], None]
 
@@ -23,6 +24,9 @@ class Toolchain:
     flags: Callable[[Chip], list[str]]
     libraries: Callable[[Chip], list[str]]
     installer: Callable[["Toolchain", Report], None]
+    # For users' own programs: flags beside -mmcu, given a folder for files, and what to add on installing.
+    user_flags: Callable[["Toolchain", Chip, Path], list[str]] = lambda toolchain, chip, scratch: []
+    equip: Callable[["Toolchain", Report], None] = lambda toolchain, report: None
 
     @property
     def variable(self) -> str:
@@ -61,7 +65,19 @@ class Toolchain:
         """Install the compiler unless there is one, and return its path."""
         if not self.find():
             self.installer(self, report)
+        self.equip(self, report)
         return self.compiler()
+
+    def compile(self, chip: Chip, arguments: Sequence[str]) -> subprocess.CompletedProcess[str]:
+        """Run the compiler on a user's own sources. `arguments` come last, so they override the defaults."""
+        with tempfile.TemporaryDirectory() as scratch:
+            flags = [f"-mmcu={chip.part}", "-Os", "-gdwarf-2", *self.user_flags(self, chip, Path(scratch))]
+            command = [str(self.compiler()), *flags, *arguments]
+            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            advice = "\nIf it needs more RAM than the chip has, give --ram" if "`RAM'" in done.stderr else ""
+            raise SpecError(f"{self.command} failed:\n{done.stderr.strip()}{advice}")
+        return done
 
 
 def run_tool(arguments: list[str], folder: Path | None = None) -> str:

@@ -10,6 +10,7 @@ from .command import command
 _SECTIONS: dict[str, str] = {
     "experiments": "Start here",
     "firmware": "Build and capture",
+    "compiler": "Build and capture",
     "files": "Trace files",
     "signal": "Trace files",
     "spa": "Attack",
@@ -40,7 +41,8 @@ for _module, _heading in _SECTIONS.items():
             app.add_typer(_parent, name=_group, rich_help_panel=_heading)
             _parent.command(_name)(command(_function))
         else:
-            app.command(_name, rich_help_panel=_heading)(command(_function))
+            _settings = {"ignore_unknown_options": _name == "cc"}  # those are for the compiler
+            app.command(_name, rich_help_panel=_heading, context_settings=_settings)(command(_function))
 
 
 def main() -> None:

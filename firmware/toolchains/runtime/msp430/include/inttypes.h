@@ -1,0 +1,2 @@
+/* Without printf, the types are all that is of use. */
+#include <stdint.h>
