@@ -106,6 +106,10 @@ class ChipWhispererBench(Board):
 
     def program(self, image: Image) -> None:
         """An image that is already on the chip is not written again."""
+        if image.chip.added_ram:
+            raise InputError("only the simulator can enlarge a chip's RAM; remove `ram` from the config")
+        if image.eeprom and self._settings.programmer != "none":
+            _log.warning("the image has EEPROM contents, which you must write yourself")
         previous = self._image
         if previous and previous.digest != image.digest:
             if self._settings.programmer == "none":

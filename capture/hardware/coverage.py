@@ -8,8 +8,7 @@ from leaklab.traces import InputError, Window
 
 from ..bench import Acquisition
 from ..recording.campaign import Campaign
-from ..recording.runs import is_randomised, require_repeatable, samples_in
-from ..schemes.operation import Operation
+from ..recording.runs import require_repeatable, samples_in
 from ..subject.phases import Span
 from .scopes import Scope
 from .settings import ChipWhispererSettings
@@ -78,7 +77,7 @@ class Planner:
         If one run falls short even at the largest step, it takes tiles, or else only the phase's start.
         """
         wish, held = self.settings.coverage, self.in_one_run(0, 1)
-        randomised = is_randomised(campaign.trial(0))
+        randomised = campaign.trial(0).randomised
         few = wish == "auto" and not randomised and cycles <= held * self.settings.most_tiles
         if wish == "tile" or cycles <= held or (few and not self._streams(1)):
             return campaign
@@ -109,7 +108,8 @@ class Planner:
             "streaming": samples > self.buffered(window.start, rate) and self._streams(rate),
             "tiling": samples > held,
         }
-        whole = campaign.span.iterations is None and samples == samples_in(Window(), cycles, rate)
+        narrowed = campaign.span.iterations is not None or campaign.span.function is not None
+        whole = not narrowed and samples == samples_in(Window(), cycles, rate)
         return {
             "method": ", ".join(name for name, used in methods.items() if used) or "buffer",
             "part": _part(campaign.span, window, rate),
@@ -122,9 +122,7 @@ def _is_prime(number: int) -> bool:
 
 
 def _part(span: Span, window: Window, rate: float) -> str:
-    part = f"phase {span.phase}"
-    if span.iterations is not None:
-        part = f"iterations {span.iterations} of {part}"
+    part = str(span)
     if window != Window():
         end = "" if window.stop is None else round(window.stop / rate)
         part = f"cycles {round(window.start / rate)}:{end} of {part}"
@@ -135,7 +133,7 @@ def _from_the_loop(
     campaign: Campaign, cycles: int, held: int, cycles_of: Callable[[Campaign], int]
 ) -> tuple[Campaign, int]:
     """One buffer from the trigger, which our firmware can raise at the loop's first pass, past the tables."""
-    if campaign.span == Span("core") and isinstance(campaign.subject, Operation):
+    if campaign.span == Span("core") and campaign.subject.has_phases:
         campaign = replace(campaign, span=Span("core", Window(0, None)))
         cycles = cycles_of(campaign)
     return (replace(campaign, window=Window(0, held)) if cycles > held else campaign), cycles

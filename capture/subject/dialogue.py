@@ -7,6 +7,8 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from ..bench import Bench
+from ..errors import BenchError
+from ..simulator import SimulatorBench
 from .fields import Fields, Values, find_part
 
 # Seconds of silence after which a board is taken to have finished. USB adds a few milliseconds to an answer.
@@ -17,6 +19,21 @@ Quiet = Annotated[float, Field(gt=0, le=600)]
 def bytes_of(fields: Fields, values: Values, text: str) -> bytes:
     name, part = find_part(fields, text)
     return values[name][part]
+
+
+class Line:
+    """A bench's UART, for a listener that knows when it has heard enough."""
+
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+
+    def write(self, data: bytes) -> None:
+        self._bench.write(data)
+
+    def read(self) -> bytes:
+        """The simulator's own `read` is slow to give up on firmware that never waits."""
+        bench = self._bench
+        return (bench.source == "simulated" and bench.settle(0)) or bench.read()
 
 
 class Turn(NamedTuple):
@@ -60,6 +77,11 @@ class Dialogue:
     def finish(self, bench: Bench) -> bytes:
         output = self.turns[self.trigger].listen(bench)
         for turn in self.turns[self.trigger + 1 :]:
+            if isinstance(bench, SimulatorBench) and bench.machine.pin:
+                raise BenchError(
+                    "the trigger is still high when more is sent, and the trace would miss what follows; "
+                    "send all that belongs under the trigger at once, or have the firmware lower it"
+                )
             bench.write(turn.request)
             output += turn.listen(bench)
         return output

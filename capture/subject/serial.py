@@ -9,7 +9,7 @@ from ..bench import Bench
 from ..protocol.simpleserial import PAYLOAD_LIMIT, LinkError, SimpleSerial, encode_request
 from ..protocol.simpleserial1 import SimpleSerial1, encode_line
 from ..settings import Settings
-from .dialogue import QUIET_SECONDS, Dialogue, Quiet, Turn, bytes_of
+from .dialogue import QUIET_SECONDS, Dialogue, Line, Quiet, Turn, bytes_of
 from .fields import Fields, Values, find_part
 
 
@@ -56,18 +56,15 @@ class Serial(Settings):
 
     def trial(self, fields: Fields, values: Values, public: bytes, randomised: bool) -> Dialogue:
         """`values` are the fields as they are sent, after masking."""
-        payloads = [b"".join(bytes_of(fields, values, text) for text in c.send) for c in self.commands]
-        return self._dialogue(payloads, public, randomised)
-
-    def _dialogue(self, payloads: list[bytes], public: bytes, randomised: bool) -> Dialogue:
         turns = [
-            Turn(self._request(command, data), partial(self._listen, command), command.reply)
-            for command, data in zip(self.commands, payloads, strict=True)
+            Turn(self._request(command, fields, values), partial(self._listen, command), command.reply)
+            for command in self.commands
         ]
         trigger = [command.trigger for command in self.commands].index(True)
         return Dialogue(turns, trigger, public, randomised, self.reset)
 
-    def _request(self, command: Command, data: bytes) -> bytes:
+    def _request(self, command: Command, fields: Fields, values: Values) -> bytes:
+        data = b"".join(bytes_of(fields, values, text) for text in command.send)
         if self.version == "2.1":
             return encode_request(command.command, command.subcommand, data)
         return encode_line(command.command, data)
@@ -89,16 +86,11 @@ class Serial(Settings):
 
     def _collect(self, bench: Bench, size: int) -> bytes:
         if self.version == "2.1":
-            return SimpleSerial(bench).collect()
+            return SimpleSerial(Line(bench)).collect()
         if self.version == "1.1":
-            return SimpleSerial1(bench).collect()
+            return SimpleSerial1(Line(bench)).collect()
         if size:
-            return SimpleSerial1(bench).collect_unacknowledged(size)
+            return SimpleSerial1(Line(bench)).collect_unacknowledged(size)
         if answer := bench.settle(self.quiet):
             raise LinkError(f"it has no `reply`, and the target sent {answer[:80]!r}")
         return b""
-
-
-def SerialTrial(serial: Serial, payloads: list[bytes], public: bytes, randomised: bool) -> Dialogue:
-    """For callers that join the fields themselves."""
-    return serial._dialogue(payloads, public, randomised)

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from ..bench import Bench
 from ..protocol.simpleserial import LinkError
 from ..settings import AnyCase, Settings
-from .dialogue import QUIET_SECONDS, Dialogue, Quiet, Turn, bytes_of
+from .dialogue import QUIET_SECONDS, Dialogue, Line, Quiet, Turn, bytes_of
 from .fields import Fields, Values, find_part
 
 _MOST_BYTES = 0x10000  # of a literal, of a reply, and of what is skipped on the way to a text
@@ -122,7 +122,7 @@ class Uart(Settings):
 
     def _listen(self, numbers: range, bench: Bench) -> bytes:
         """What the steps leave unread is dropped, so that it cannot pass for the next answer."""
-        answer, data = _Answer(bench), b""
+        answer, data = _Answer(Line(bench)), b""
         for number in numbers:
             try:
                 data += self.steps[number].listen(answer)
@@ -136,8 +136,8 @@ class Uart(Settings):
 class _Answer:
     """What the target sends after a request, read as far as it is needed."""
 
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
+    def __init__(self, line: Line) -> None:
+        self._line = line
         self.heard = b""
         self._position = 0
 
@@ -163,7 +163,7 @@ class _Answer:
 
     def _hear(self, wanted: str) -> None:
         try:
-            received = self._bench.read()
+            received = self._line.read()
         except LinkError:
             if not self.heard:  # the bench's own advice, on cables and baud rates, is then the better
                 raise

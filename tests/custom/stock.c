@@ -1,5 +1,6 @@
 /* A target that touches the registers of ChipWhisperer's XMEGA HAL, in that HAL's order. `k` sets a key of
- * KEY_BYTES, `p` adds it to a text under the trigger, and `n` counts the texts. VERSION is 11 or 21. */
+ * KEY_BYTES, `p` adds it to a text under the trigger, and `n` counts the texts.
+ * `q` is `p` without the answer. VERSION is 10, 11 or 21. */
 #include <avr/io.h>
 #include <stdint.h>
 
@@ -39,7 +40,7 @@ static void put(uint8_t byte) {
 }
 
 /* Both versions leave the command in frame[0], the length in frame[2] and the data after it. */
-#if VERSION == 11
+#if VERSION < 21
 #define ACK 'z'
 
 static uint8_t nibble(uint8_t digit) {
@@ -102,7 +103,8 @@ static uint8_t serve(uint8_t *data, uint8_t length) {
             ((volatile uint8_t *)data)[i] += ((volatile uint8_t *)key)[i]; /* LEAKS */
         PORTA.OUTCLR = 0x01;
         texts++;
-        send('r', data, KEY_BYTES);
+        if (frame[0] == 'p')
+            send('r', data, KEY_BYTES);
     }
     return 0;
 }
@@ -114,6 +116,7 @@ int main(void) {
     for (;;) {
         receive();
         uint8_t status = serve(frame + 3, frame[2]);
-        send(ACK, &status, 1);
+        if (VERSION > 10)
+            send(ACK, &status, 1);
     }
 }

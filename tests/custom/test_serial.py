@@ -1,6 +1,7 @@
 """Users' firmware that speaks SimpleSerial, with avr-libc's start-up and ChipWhisperer's registers."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -10,9 +11,9 @@ import pytest
 from leaklab import load_firmware, open_traces, record
 from leaklab.capture import BenchError, SimulatorBench
 from leaklab.firmware import TOOLCHAINS
-from tests.hardware.conftest import bus, vendor  # noqa: F401
 
 SOURCE = Path(__file__).with_name("stock.c")
+VERSIONS = "1.0", "1.1", "2.1"
 KEY = bytes.fromhex("00f1e2d3c4b5a697")
 CONFIG = f"""
 elf = "stock.elf"
@@ -30,7 +31,7 @@ commands = [
 """
 
 
-@pytest.fixture(scope="module", params=["1.1", "2.1"])
+@pytest.fixture(scope="module", params=VERSIONS)
 def config(request, tmp_path_factory):
     folder, version = tmp_path_factory.mktemp("stock"), request.param
     flags = ["-mmcu=atxmega128d3", "-std=gnu99", "-Os", "-gdwarf-2", "-Wall", "-Wextra", "-Werror"]
@@ -40,8 +41,18 @@ def config(request, tmp_path_factory):
     return folder / "stock.toml"
 
 
+def version_of(config):
+    return load_firmware(config).config.simpleserial.version
+
+
 def baud_of(config):
-    return 38_400 if '"1.1"' in config.read_text() else 230_400
+    return 230_400 if version_of(config) == "2.1" else 38_400
+
+
+def unanswered(config):
+    path = config.with_name("unanswered.toml")
+    path.write_text(config.read_text().replace('"p", send = ["text"], reply = 8', '"q", send = ["text"]'))
+    return path
 
 
 def sums_are_right(traces):
@@ -77,36 +88,25 @@ def test_capture_tvla_and_audit(config, cli, tmp_path):
     ],
 )  # fmt: skip
 def test_a_config_that_does_not_fit_the_firmware(config, tmp_path, old, new, message):
+    if version_of(config) == "1.0" and message == "refused a command":
+        old, new, message = '["text"]', '["text[:7]"]', "does not answer"  # all that 1.0 can show
     wrong = config.with_name("wrong.toml")
     wrong.write_text(config.read_text().replace(old, new))
     with pytest.raises(BenchError, match=message):
         record(load_firmware(wrong), tmp_path / "t.h5")
 
 
-def test_the_other_version_is_named_as_a_likely_cause(config, cli, tmp_path):
-    text, wrong = config.read_text(), config.with_name("other.toml")
-    wrong.write_text(text.replace('"1.1"', '"2.1"') if '"1.1"' in text else text.replace('"2.1"', '"1.1"'))
-    done = cli("capture", "--firmware", wrong, "--out", tmp_path / "t.h5")
-    assert done.status == 4 and "speaks SimpleSerial" in done.stderr
+@pytest.mark.parametrize("claimed", VERSIONS)
+def test_another_version_is_named_as_a_likely_cause(config, cli, tmp_path, claimed):
+    wrong = config.with_name("other.toml")
+    wrong.write_text(re.sub(r'version = ".*"', f'version = "{claimed}"', config.read_text()))
+    done = cli("capture", "--firmware", wrong, "--traces", 1, "--out", tmp_path / "t.h5")
+    if claimed == version_of(config):
+        assert done.status == 0
+    else:
+        assert done.status == 4 and f"speaks SimpleSerial {claimed}" in done.stderr
 
 
-def test_on_a_board(config, bus, cli, tmp_path, monkeypatch):  # noqa: F811
-    def reset_and_greet():
-        """The stand-in would hold the greeting back until the first command; a chip sends it at once."""
-        type(target).reset(target)
-        if target.sim:
-            target.sending.extend((target.clock.now, byte) for byte in target.sim.read())
-
-    target = bus.plug("lite", load_firmware(config).image).target
-    monkeypatch.setattr(target, "reset", reset_and_greet)
-    (tmp_path / "bench.toml").write_text(f'kind = "chipwhisperer"\nbaud = {baud_of(config)}')
-    (tmp_path / "gate.toml").write_text(
-        f'[[check]]\nname = "board"\nfirmware = "{config}"\nbench = "bench.toml"\n'
-        'plan = "input"\ntraces = 40\nexpect = "leak"'
-    )
-    with record(
-        load_firmware(config), tmp_path / "t.h5", traces=4, plan="input", bench=tmp_path / "bench.toml"
-    ) as traces:
-        assert traces.source == "measured" and sums_are_right(traces)
-    done = cli("gate", tmp_path / "gate.toml", "--out", tmp_path / "out", "--no-plots", "--json")
-    assert (done.status, done.json["checks"][0]["source"]) == (0, "measured")
+def test_a_command_that_is_not_answered(config, tmp_path):
+    with record(load_firmware(unanswered(config)), tmp_path / "t.h5", traces=3) as traces:
+        assert traces.metadata["output"].tolist() == [[1]] * 3

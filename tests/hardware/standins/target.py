@@ -72,6 +72,7 @@ class Target:
         self.sim = self.image and SimulatorBench(self.model, workers=1)
         if self.sim:
             self.sim.program(self.image)
+            self._send(self.sim.read(), self.clock.now, self.sim.baud or 1)  # a greeting
 
     def receive(self, data, baud, hz):
         """Returns the trigger pulse that the data led to, if any."""
@@ -94,8 +95,11 @@ class Target:
             self.runs += 1
             if self.on_run:
                 self.on_run(pulse)
-        if reply and self.connected:
-            done = max(done, self.sending[-1][0] if self.sending else 0)
-            reply = self.on_reply(reply) if self.on_reply else reply
-            self.sending.extend((done + 10 * (n + 1) / baud, byte) for n, byte in enumerate(reply))
+        self._send(reply, done, baud)
         return pulse
+
+    def _send(self, data, start, baud):
+        if data and self.connected:
+            start = max(start, self.sending[-1][0] if self.sending else 0)
+            data = self.on_reply(data) if self.on_reply else data
+            self.sending.extend((start + 10 * (n + 1) / baud, byte) for n, byte in enumerate(data))
