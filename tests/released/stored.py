@@ -17,6 +17,7 @@ CAPTURES = {
     "rsa": (40, f"{_RSA} --variant square-multiply --plan input --window 300:500 --seed 3"),
     "rsa-key": (40, f"{_RSA} --crt --plan exponent --iterations 1:2 --window 300:500 --store-key --seed 4"),
     "rsa-annotated": (2, f"{_RSA} --variant square-multiply --samples-per-cycle 1/512 --annotate"),
+    "rsa-msp430": (40, "--bits 128 --target cw308-msp430 --plan input --phase blind --window 100:300"),
     "rsa-noisy": (40, f"{_RSA} --plan special --window 1400:1600 --samples-per-cycle 4 --bench noisy.toml"),
     "paillier": (4, "--scheme paillier --bits 128 --op public --variant constant-time --window 0:200"),
     "p256": (2, "--scheme p256 --variant constant-time --window 1000:1200"),
