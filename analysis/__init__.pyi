@@ -1,4 +1,3 @@
-from .attacks.exponentiation.facts import PublicFacts as PublicFacts
 from .attacks.horizontal.attack import horizontal as horizontal
 from .attacks.horizontal.result import HorizontalResult as HorizontalResult
 from .attacks.mesd.result import MesdResult as MesdResult
@@ -11,6 +10,7 @@ from .attacks.spa.attack import spa as spa
 from .attacks.spa.result import SpaResult as SpaResult
 from .attacks.subtraction.attack import subtraction as subtraction
 from .attacks.zemd.attack import zemd as zemd
+from .keys.target import PublicFacts as PublicFacts
 from .leakage.result import TvlaResult as TvlaResult
 from .leakage.snr import SnrResult as SnrResult
 from .leakage.snr import snr as snr

@@ -2,30 +2,30 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from random import Random
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab.traces import InputError
-from leaklab.traces.traceset import Progress
+from leaklab.traces import InputError, Progress
 
-from .exponentiation.facts import PublicFacts
-from .exponentiation.recovery import Recovery
-from .exponentiation.search import checkpoints, confirmed_exponent, with_open_top
-from .exponentiation.tracking import Passes, Pattern
+from ..keys.exponent import confirmed_exponent, with_open_top
+from ..keys.target import PublicFacts
+from ..segmentation.tracking import Passes
+from ..signal.arrays import Floats, Integers
+from ..signal.matching import excerpt, locate
+from .exponentiation.recovery import Recovery, checkpoints
 
 LIMIT = 128  # traces of each exponent
 
 Pair = tuple[NDArray[Any], NDArray[Any]]  # a trace of the secret exponent, and one of the known
-Floats = NDArray[np.float64]
 
 _PATIENCE = 16  # pairs, by which the victim's passes must differ among themselves
 _LEAST_RATIO = 6.0  # of the variance between digits to that within, for a sample to count
 _LEAST_POINTS = 10
-_LEAST_SPREAD = 1.75  # noise alone gives a little over 1, and digits at the least ratio 2.5
+_LEAST_VARIANCE = 1.75  # noise alone gives a little over 1, and digits at the least ratio 2.5
 
 
 @dataclass(frozen=True)
@@ -70,18 +70,12 @@ def semd(
     first = next(pairs, None)
     if first is None:
         raise InputError("SEMD needs traces of both exponents")
-    kind = _Binary if facts.window_bits is None else _Windowed
-    comparison, used = kind(first, facts), 1
-    for goal in checkpoints(1, limit, 2):
-        for pair in islice(pairs, goal - used):
-            comparison.add(pair)
-            used += 1
-            if progress:
-                progress(used, limit)
+    comparison = (_Binary if facts.window_bits is None else _Windowed)(first, facts)
+    for used in map(len, checkpoints(map(comparison.add, chain([first], pairs)), 1, limit, 2, progress)):
         scores = comparison.scores()
         found = confirmed_exponent(scores, facts)
         hopeless = used >= min(_PATIENCE, limit) and not comparison.secret_shows()
-        if found or hopeless or used < goal:
+        if found or hopeless:
             break
     if progress:
         progress(1, 1)
@@ -99,21 +93,18 @@ class _Windowed:
         self._digits = np.trim_zeros(np.array(facts.digits_of(known_exponent(facts))), "f")[1:]
         self._values = range(2**facts.digit_bits)
         self._sums = np.zeros((2, facts.passes, self._passes.length), np.float32)
-        self.add(first)
 
     def add(self, pair: Pair) -> None:
         for total, trace in zip(self._sums, pair, strict=True):
             total += self._passes.cut(trace)
         self._count += 1
 
-    def _compared(self) -> tuple[Floats, Floats, Floats, NDArray[np.int64]]:
+    def _compared(self) -> tuple[Floats, Floats, Floats, Integers]:
         """The victim's passes, each digit's known pass, each sample's noise, and the samples that count."""
         secret, known = self._sums[0] / self._count, self._sums[1, -len(self._digits) :] / self._count
         means = np.array([known[self._digits == value].mean(axis=0) for value in self._values])
         noise = np.square(known - means[self._digits]).sum(axis=0) / (len(known) - len(means))
-        noise = np.maximum(
-            noise, 1.5 * np.quantile(noise, 0.1) + 1e-12
-        )  # so few passes often make it look too small
+        noise = np.maximum(noise, 1.5 * np.quantile(noise, 0.1) + 1e-12)  # few passes often understate it
         ratio = means.var(axis=0, ddof=1) / noise * len(known) / len(means)
         return secret, means, noise, np.flatnonzero(ratio >= min(_LEAST_RATIO, ratio.max()))
 
@@ -123,11 +114,11 @@ class _Windowed:
         return with_open_top(-np.array(distances, np.float64).T / 2)
 
     def secret_shows(self) -> bool:
-        """Whether the victim's passes spread, where the known ones do, by more than noise."""
+        """Whether the victim's passes vary, where the known ones do, by more than noise."""
         secret, _, noise, points = self._compared()
         if len(points) < _LEAST_POINTS:  # too early to tell
             return True
-        return bool(np.median(secret[:, points].var(axis=0) / noise[points]) > _LEAST_SPREAD)
+        return bool(np.median(secret[:, points].var(axis=0) / noise[points]) > _LEAST_VARIANCE)
 
     def differences(self) -> Floats:
         secret, means, *_ = self._compared()
@@ -143,16 +134,15 @@ class _Binary:
         self._facts = facts
         self._operation = size = len(first[1]) // (2 * facts.n.bit_length() - 2)
         self._starts = (size // 4, size + size // 4)
-        self._first = [Pattern(first[1][start : start + size // 2], size // 3) for start in self._starts]
+        self._first = [excerpt(first[1], start, size // 2) for start in self._starts]
         self._known, self._count = np.zeros((2, size // 2)), 0
         self._votes = np.zeros(facts.passes + 1)  # from the top
-        self.add(first)
 
     def add(self, pair: Pair) -> None:
         secret, known = pair
         self._count += 1
-        for total, pattern, start in zip(self._known, self._first, self._starts, strict=True):
-            total += pattern.at(known, pattern.find(known, start))
+        for total, template, start in zip(self._known, self._first, self._starts, strict=True):
+            total += excerpt(known, locate(known, template, start, self._operation // 3), len(template))
         margins = np.array(list(self._margins(secret)))
         # A bit is 1 if a multiplication follows its square. The last square is followed by nothing.
         bits = np.append(margins[1:], -np.abs(margins).mean())[margins < 0][-self._facts.passes :]
@@ -161,16 +151,13 @@ class _Binary:
 
     def _margins(self, trace: NDArray[Any]) -> Iterator[float]:
         """For each operation, by how much it is nearer to the multiplication than to the square."""
-        patterns = [Pattern(total / self._count, self._operation // 3) for total in self._known]
-        expected = self._starts[0]
-        while expected + self._operation // 3 < len(trace):
-            places = [pattern.find(trace, expected) for pattern in patterns]
-            gaps = [
-                each.at(trace, place) - each.samples for each, place in zip(patterns, places, strict=True)
-            ]
+        templates, reach, expected = self._known / self._count, self._operation // 3, self._starts[0]
+        while expected + reach < len(trace):
+            places = [locate(trace, each, expected, reach) for each in templates]
+            gaps = np.array([excerpt(trace, place, templates.shape[1]) for place in places]) - templates
             distances = np.square(gaps).mean(axis=1)
             if expected < len(trace) // 2:
-                self._differences = np.array(gaps)[np.argsort(distances)]
+                self._differences = gaps[np.argsort(distances)]
             yield float(distances[0] - distances[1])
             expected = places[int(distances.argmin())] + self._operation
 

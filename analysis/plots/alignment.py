@@ -3,8 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from leaklab.analysis.signal.alignment import Alignment
-
+from ..signal.alignment import Alignment
 from .canvas import BLUE, GREEN, GREY, ORANGE, PURPLE, canvas
 
 _COLOURS = (BLUE, ORANGE, GREEN, PURPLE)

@@ -4,13 +4,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
-from numpy.typing import NDArray
 
 from ..attacks.exponentiation.recovery import Recovery
 from ..attacks.semd import SemdResult
 from ..attacks.subtraction.attack import SubtractionResult
 from ..attacks.zemd.attack import ZemdResult
 from ..attacks.zemd.guessing import LEAST_EVIDENCE, best
+from ..signal.arrays import Floats
 from .canvas import BLUE, GREY, ORANGE, canvas
 
 _TRACES_SHOWN = 60
@@ -21,7 +21,7 @@ def recovery_canvas(result: Recovery) -> tuple[Figure, list[Axes]]:
     return canvas(f"{result.name}: {outcome}", result.source, rows=2)
 
 
-def draw_leads(panel: Axes, scores: NDArray[np.float64], unit: str, measure: str = "log likelihood") -> None:
+def draw_leads(panel: Axes, scores: Floats, unit: str, measure: str = "log likelihood") -> None:
     """Each column's values about their median, so that a value which stands out floats above the rest."""
     relative = (
         scores - np.median(scores, axis=1, keepdims=True)
@@ -32,7 +32,7 @@ def draw_leads(panel: Axes, scores: NDArray[np.float64], unit: str, measure: str
     panel.set(ylabel=f"{measure}, relative")
 
 
-def _draw_best(panel: Axes, scores: NDArray[np.float64], unit: str) -> None:
+def _draw_best(panel: Axes, scores: Floats, unit: str) -> None:
     ranked, places = np.sort(scores, axis=1), np.arange(1, len(scores) + 1)
     others = ranked[:, -8:-1]
     panel.plot(
@@ -98,5 +98,5 @@ def plot_semd(result: SemdResult) -> Figure:
     )
     bias.margins(x=0, y=0.25)
     bias.legend(loc="upper left", ncols=2)
-    draw_leads(leads, result.scores, "digit, from the top", "likeness")
+    draw_leads(leads, result.scores, "digit, from the top", "similarity")
     return figure

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..attacks.horizontal.reading import Reading
+from ..attacks.horizontal.reading import DigitReading
 from ..attacks.horizontal.result import HorizontalResult
 from .canvas import BLUE, GREY, RED, canvas
 
@@ -20,32 +20,34 @@ def plot_horizontal(result: HorizontalResult) -> Figure:
     if reading is None:
         panels[0].set_axis_off()
         return figure
-    in_time = np.arange(len(reading.likeness))
-    _likeness(panels[0], reading, in_time, "Multiplications, in order of time")
-    _likeness(panels[1], reading, np.argsort(reading.digits[1:], kind="stable"), "The same, sorted by digit")
+    in_time = np.arange(len(reading.similarity))
+    _similarity(panels[0], reading, in_time, "Multiplications, in order of time")
+    _similarity(
+        panels[1], reading, np.argsort(reading.digits[1:], kind="stable"), "The same, sorted by digit"
+    )
     figure.colorbar(panels[1].images[0], ax=panels[1], shrink=0.75, label="log odds of a shared operand")
     _digits(panels[2], reading)
     return figure
 
 
-def _likeness(panel: Axes, reading: Reading, order: np.ndarray, title: str) -> None:
-    likeness = np.ma.masked_array(reading.likeness[np.ix_(order, order)], np.eye(len(order), dtype=bool))
-    limit = max(10.0, float(np.quantile(likeness.compressed(), 0.98)))
-    panel.imshow(likeness, cmap="RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest")
+def _similarity(panel: Axes, reading: DigitReading, order: np.ndarray, title: str) -> None:
+    similarity = np.ma.masked_array(reading.similarity[np.ix_(order, order)], np.eye(len(order), dtype=bool))
+    limit = max(10.0, float(np.quantile(similarity.compressed(), 0.98)))
+    panel.imshow(similarity, cmap="RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest")
     panel.set_title(title, fontsize=10)
     panel.set_xlabel("multiplication")
 
 
-def _digits(panel: Axes, reading: Reading) -> None:
+def _digits(panel: Axes, reading: DigitReading) -> None:
     places, sure = np.arange(len(reading.digits)), reading.confidences >= 0.99
-    kinds = [
+    groups = [
         (sure, BLUE, "99% sure or more"),
         (~sure, *((RED, "in doubt") if reading.sound else (GREY, "a guess"))),
     ]
-    for chosen, colour, label in kinds:
+    for chosen, colour, label in groups:
         if chosen.any():
             panel.scatter(places[chosen], reading.digits[chosen], s=12, color=colour, label=label)
-    entries = 1 << reading.layout.width
+    entries = 1 << reading.loop.width
     panel.set_title("Digits as read", fontsize=10)
     panel.set(xlabel="place, from the top", ylabel="digit", ylim=(-0.05 * entries, 1.15 * entries))
     panel.set_yticks(range(0, entries, max(1, entries // 8)))

@@ -39,7 +39,8 @@ def plot_spa(result: SpaResult) -> Figure:
     _draw_close_up(panels[1], result, shown, near)
     handles = [Patch(color=colour, label=kind) for kind, colour in _COLOURS.items()]
     handles.append(Patch(facecolor="none", edgecolor=RED, label="close-up"))
-    handles += [Patch(color=RED, label=f"bit under {_DOUBTFUL:.0%} sure")] * bool(doubtful)
+    if doubtful:
+        handles.append(Patch(color=RED, label=f"bit under {_DOUBTFUL:.0%} sure"))
     figure.legend(handles=handles, loc="outside lower center", ncols=len(handles), frameon=False)
     return figure
 
@@ -50,7 +51,9 @@ def _headline(result: SpaResult) -> str:
     digits = f"{result.exponent:x}"
     if len(digits) > _SHOWN_DIGITS:
         digits = f"{digits[: _SHOWN_DIGITS // 2]}…{digits[-_SHOWN_DIGITS // 2 :]}"
-    return f"Exponent {digits} ({result.exponent.bit_length()} bits{', confirmed' * result.confirmed})"
+    return (
+        f"Exponent {digits} ({result.exponent.bit_length()} bits{', confirmed' if result.confirmed else ''})"
+    )
 
 
 def _draw_trace(panel: Axes, result: SpaResult, start: int, stop: int) -> None:
@@ -97,7 +100,7 @@ def _draw_close_up(panel: Axes, result: SpaResult, shown: list[Operation], near:
             inset = 0.08 * (shown[0].stop - shown[0].start)
             panel.hlines(0.9, bit.start + inset, bit.stop - inset, colour, transform=place["transform"])
     order = {"left-to-right": "from the top, after the leading 1", "right-to-left": "from the bottom"}
-    bits = f", and the bits {order[result.direction]}" * bool(result.bits)
+    bits = f", and the bits {order[result.direction]}" if result.bits else ""
     panel.set_title(
         f"The first {len(shown)} of {len(result.operations):,} operations{bits}", loc="left", fontsize=10
     )

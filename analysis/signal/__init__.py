@@ -1,1 +1,1 @@
-"""Filtering, resampling and alignment. Each gives a trace set that is worked out as it is read."""
+"""Filtering, resampling, alignment, template matching and change points."""

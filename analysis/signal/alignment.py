@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import signal
-from scipy.ndimage import uniform_filter1d
 
 from leaklab.traces import InputError, Progress, TraceSet, Window
 
 from .derived import as_set, derive, extended
+from .matching import correlations, energies
 
 _PATTERN = 1 << 20  # samples that a static shift is judged on, unless a window says otherwise
 _MOST_SHIFT = 1 << 22
 _BLOCK = 32  # samples that share an elastic shift
 _SECTION = 512  # blocks that are aligned at one time
 _MOST_ROOM = 2048
+_FLAT = 1e-9  # of the variance around it; a window with less holds only rounding errors
 _JUMP = 0.4  # what changing the shift costs, in blocks that do not match at all
 _DRIFT = 0.5  # and what more it costs to change it by a whole block
 
@@ -67,7 +67,8 @@ def align(
 
     shifts, likeness = np.zeros(len(source), np.int64), np.zeros(len(source))
     for row in range(len(source)):
-        scores = _correlations(extended(source, row, part.start - reach, part.stop + reach), pattern)
+        samples = extended(source, row, part.start - reach, part.stop + reach)
+        scores = correlations(samples - samples.mean(), pattern, _FLAT * samples.var())
         best = int((scores - 1e-9 * np.abs(np.arange(-reach, reach + 1))).argmax())
         shifts[row], likeness[row] = best - reach, scores[best]
         if progress:
@@ -85,17 +86,6 @@ def align(
     step = f"align {kind} to trace {reference}, window {part.start}:{part.stop}"
     aligned = derive(source, piece, step, lengths=lengths, dtype=source.samples.dtype)
     return Alignment(aligned, source, reference, part, shifts, likeness, elastic)
-
-
-def _correlations(samples: NDArray[np.float64], pattern: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Pearson's r between the pattern and every stretch of the samples."""
-    samples, pattern, width = samples - samples.mean(), pattern - pattern.mean(), len(pattern)
-    sums, squares = (np.cumsum(np.append(0, each)) for each in (samples, samples**2))
-    energy = squares[width:] - squares[:-width] - (sums[width:] - sums[:-width]) ** 2 / width
-    floor = 1e-9 * squares[-1] + 1e-300
-    return signal.correlate(samples, pattern, "valid") / np.sqrt(
-        np.maximum(energy, floor) * (pattern @ pattern) + 1e-300
-    )
 
 
 def _elastic(
@@ -142,8 +132,7 @@ def _mismatch(wanted: NDArray[np.float64], found: NDArray[np.float64]) -> NDArra
     blocks = blocks - blocks.mean(axis=1, keepdims=True)
     blocks /= np.linalg.norm(blocks, axis=1, keepdims=True) + 1e-300
     found, places = found - found.mean(), len(found) - len(wanted) + 1
-    spread = uniform_filter1d(found**2, _BLOCK) - uniform_filter1d(found, _BLOCK) ** 2
-    norms = np.sqrt(_BLOCK * np.maximum(spread[_BLOCK // 2 :], 1e-9 * found.var()) + 1e-300)
+    norms = np.sqrt(np.maximum(energies(found, _BLOCK), _FLAT * _BLOCK * found.var()) + 1e-300)
     return 1 - np.array(
         [
             np.correlate(found[at : at + places + _BLOCK - 1], block) / norms[at : at + places]

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from leaklab.analysis import mesd, plot_mesd
-from leaklab.analysis.attacks.mesd.divergence import point_of_divergence
 from leaklab.analysis.attacks.mesd.search import Method
+from leaklab.analysis.signal.changes import change_point
 from leaklab.capture import generate_key
 
 KEY = generate_key(128, seed=1)
@@ -43,7 +43,7 @@ def attack(digit_bits, secret=KEY.d, blinded=False):
 def test_divergence_is_the_best_split_by_brute_force():
     values = np.random.default_rng(0).normal(0, np.repeat([1, 2], [300, 200])) ** 2
     costs = [(values[:split] - 2).sum() - (values[split:] - 2).sum() for split in range(501)]
-    assert point_of_divergence(values, 2) == np.argmin(costs) == pytest.approx(300, abs=20)
+    assert change_point(values - 2) == np.argmin(costs) == pytest.approx(300, abs=20)
 
 
 @pytest.mark.parametrize("digit_bits", [1, 4])

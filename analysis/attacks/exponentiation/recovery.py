@@ -1,10 +1,15 @@
-"""What an attack on the exponent found."""
+"""When an attack on many traces tries for the exponent, and what it found."""
 
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
+from leaklab.traces import Progress
+
+from ...signal.arrays import Floats
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -15,10 +20,10 @@ class Recovery:
     reason: str  # why there is none
     traces: int  # that the attack took before it succeeded or gave up
     source: str
-    scores: NDArray[np.float64] = field(repr=False)  # digits from the top x their values; higher is likelier
+    scores: Floats = field(repr=False)  # digits from the top x their values; higher is likelier
 
     def summary(self) -> str:
-        traces = f"{self.traces:,} {self.source} trace{'s' * (self.traces != 1)}"
+        traces = f"{self.traces:,} {self.source} trace{'' if self.traces == 1 else 's'}"
         if self.exponent is None:
             return f"{self.name} failed after {traces}: {self.reason}."
         return (
@@ -34,3 +39,23 @@ class Recovery:
             "source": self.source,
             "summary": self.summary(),
         }
+
+
+def checkpoints(
+    results: Iterable[T], first: int, limit: int, growth: float, progress: Progress | None, pilot: int = 0
+) -> Iterator[list[T]]:
+    """All results so far, each time that an attack should try its luck, and where they run out.
+
+    That is after `first` traces and then at each growth of their number; and after a `pilot`, if any.
+    """
+    steps = math.ceil(math.log(max(limit / first, 1), growth))
+    goals = {pilot, *(round(first * growth**step) for step in range(steps + 1))}
+    taken: list[T] = []
+    for result in results:
+        taken.append(result)
+        if progress:
+            progress(len(taken), limit)
+        if len(taken) in goals:
+            yield taken
+    if len(taken) not in goals:
+        yield taken

@@ -1,19 +1,18 @@
 """The horizontal attack: the exponent of a fixed-window exponentiation from one trace, blinded or not."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from leaklab.traces import InputError, Progress, Trace
+from leaklab.traces import Progress, Trace
 
-from ..spa.confirm import PublicKey
-from .layout import find_layouts
-from .reading import Reading, read
-from .repair import Proof, prove
+from ...keys.rsa import PublicKey
+from ...segmentation.window_loop import find_window_loops
+from ...signal.samples import Samples, UnreadableError, one_trace
+from .confirm import Proof, prove
+from .reading import DigitReading, read
 from .result import HorizontalResult
-from .samples import Samples, UnreadableError
 
 _CLAIM = 0.5  # the least confidence in an exponent that no public key confirms
 
@@ -31,18 +30,18 @@ def horizontal(
     (n, e), doubtful digits are searched, and only a confirmed exponent is claimed.
     `source` labels the result.
     """
-    values = _one_trace(trace)
+    values = one_trace(trace)
     key = None if public_key is None else PublicKey(*map(int, public_key))
     report = progress or (lambda done, total: None)
     first = trace.start if isinstance(trace, Trace) else 0
     blank = HorizontalResult(None, source, (first, first + len(values)))
-    best: list[Reading] = []
+    best: list[DigitReading] = []
     try:
         samples = Samples(values)
-        layouts = find_layouts(samples)
-        for done, layout in enumerate(layouts, 1):
-            report(done, len(layouts) + 1)
-            readings = read(samples, layout)
+        loops = find_window_loops(samples)
+        for done, loop in enumerate(loops, 1):
+            report(done, len(loops) + 1)
+            readings = read(samples, loop)
             best.append(readings[0])
             for reading in readings if key else []:
                 if key and (proof := prove(key, reading)):
@@ -54,38 +53,23 @@ def horizontal(
     return _unconfirmed(replace(blank, reading=best[0]), best, key is not None)
 
 
-def _one_trace(trace: ArrayLike | Trace) -> NDArray[Any] | Trace:
-    values = trace if isinstance(trace, Trace) else np.asarray(trace)
-    if isinstance(values, np.ndarray):
-        if values.dtype.kind not in "iuf":
-            raise InputError(f"a trace holds real numbers, not {values.dtype}")
-        if values.ndim == 0 or values.size != max(values.shape):
-            raise InputError(
-                f"the attack reads one trace, not an array of shape {values.shape}; pass one row"
-            )
-        values = values.reshape(-1)
-    if not len(values):
-        raise InputError("the trace has no samples")
-    return values
-
-
-def _confirmed(blank: HorizontalResult, reading: Reading, proof: Proof) -> HorizontalResult:
+def _confirmed(blank: HorizontalResult, reading: DigitReading, proof: Proof) -> HorizontalResult:
     return replace(
         blank,
         exponent=proof.exponent,
         reading=replace(reading, digits=proof.digits, odds=np.full_like(reading.odds, -np.inf), sound=True),
-        parts=[reading.number(proof.digits)] * proof.by_factor,
+        parts=[reading.number(proof.digits)] if proof.by_factor else [],
         confirmed=True,
         by_factor=proof.by_factor,
         corrected=int((proof.digits != reading.digits).sum()),
     )
 
 
-def _unconfirmed(blank: HorizontalResult, readings: list[Reading], key_given: bool) -> HorizontalResult:
+def _unconfirmed(blank: HorizontalResult, readings: list[DigitReading], key_given: bool) -> HorizontalResult:
     best = max(readings, key=lambda each: (each.sound, each.confidence))
     if not any(each.sound for each in readings):
         reason = (
-            f"it has a loop over {len(best.digits)} digits of {best.layout.width} bits, but its "
+            f"it has a loop over {len(best.digits)} digits of {best.loop.width} bits, but its "
             "multiplications do not fall into groups by digit, and the fetching of a digit does not "
             "clearly show its value"
         )

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import log_softmax
 
+from ...signal.arrays import Floats, Integers
 from .evidence import Evidence
-from .samples import Floats, Integers
 
 _ROUNDS, _FREE_ROUNDS = 8, 4
 _CLEAR = 0.4  # of a sample's variance, which the digits must explain
@@ -17,9 +17,9 @@ def read_directly(evidence: Evidence) -> tuple[Integers, Floats, bool]:
     guesses = [family[evidence(family).argmax()] for family in _guesses(evidence.fetches.steps)]
     polished = [_polish(evidence, each) for each in guesses]
     digits, odds = polished[int(evidence(np.array([each for each, _ in polished])).argmax())]
-    slopes, spreads = evidence.model(digits)
+    slopes, variances = evidence.model(digits)
     shifted = slopes[:3].sum(axis=0) + slopes[7:].sum(axis=0) > slopes[3:7].sum(axis=0)
-    return digits, log_softmax(odds, axis=1), (shifted & (spreads < 1 - _CLEAR)).sum() >= _CLEAR_SAMPLES
+    return digits, log_softmax(odds, axis=1), (shifted & (variances < 1 - _CLEAR)).sum() >= _CLEAR_SAMPLES
 
 
 def _guesses(steps: Floats) -> Integers:
@@ -39,13 +39,14 @@ def _polish(evidence: Evidence, digits: Integers) -> tuple[Integers, Floats]:
     limbs = (fetches.width * np.arange(count)[::-1]) // fetches.limb
     digits = digits.copy()
     for done in range(_ROUNDS):
-        slopes, spreads = evidence.model(digits)
+        slopes, variances = evidence.model(digits)
         means = fetches.signs(digits) - evidence.signs(digits).reshape(count, fetches.width, -1)
         for place in np.unique(places):
             chosen = np.flatnonzero(places == place)
             options = np.tile(digits, (len(values), 1))
             options[:, chosen] = values[:, None]
-            misfits = ((fetches.steps - (fetches.signs(options) - means) @ slopes) ** 2 / spreads).sum((2, 3))
+            errors = fetches.steps - (fetches.signs(options) - means) @ slopes
+            misfits = (errors**2 / variances).sum((2, 3))
             # A digit also shows in the fetches of those above it in its limb. At first these have no say,
             # as they may be wrong themselves, and would hold it to their error.
             shown = limbs[:, None] == limbs[chosen] if done >= _FREE_ROUNDS else np.eye(count)[:, chosen]

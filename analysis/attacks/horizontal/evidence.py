@@ -6,8 +6,8 @@ evidence is summed over all that each sample might show, so no model is chosen f
 
 import numpy as np
 
+from ...signal.arrays import Floats, Integers
 from .fetches import Fetches
-from .samples import Floats, Integers
 
 _SHOWING = 0.5  # the prior of a sample showing any sign
 

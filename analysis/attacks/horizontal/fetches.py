@@ -9,8 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .layout import Layout
-from .samples import Floats, Integers, Samples, UnreadableError, slide
+from ...segmentation.window_loop import WindowLoop
+from ...signal.arrays import Floats, Integers
+from ...signal.changes import change_point
+from ...signal.matching import correlations, window_sums
+from ...signal.samples import LEAST_VARIANCE, Samples, UnreadableError
 
 _LIMBS = (8, 16)
 _LONGEST = 2048  # samples of a fetch
@@ -67,15 +70,15 @@ class Fetches:
         return _WEIGHTS[np.stack(words, axis=-1)] @ _BLENDS
 
 
-def read_fetches(samples: Samples, layout: Layout) -> Fetches:
-    width, lengths = layout.width, layout.multiplications - layout.fetches
+def read_fetches(samples: Samples, loop: WindowLoop) -> Fetches:
+    width, lengths = loop.width, loop.multiplications - loop.fetches
     longer = lengths > (lengths.min() + lengths.max()) / 2 + 2
     limb = min(_LIMBS, key=lambda bits: abs(width / bits - longer.mean()))
     length = min(int(lengths.min()), _LONGEST)
     if length < _SHORTEST_STEP * (width + 1):
         raise UnreadableError("its digits are fetched in too few samples to show their values")
     extras = np.where(longer, lengths - lengths.min(), 0)
-    raw = samples.rows(layout.fetches, length + int(extras.max()))
+    raw = samples.rows(loop.fetches, length + int(extras.max()))
     usual = raw[~longer, :length].mean(axis=0)
     columns = _steps(usual, width)
     places = width * np.arange(len(raw)) % limb
@@ -89,15 +92,15 @@ def read_fetches(samples: Samples, layout: Layout) -> Fetches:
     peers = places == -width % limb  # fetches at the same place in their limb as the top digit's
     top = None
     if peers.any() and width * (len(steps) + 1) % limb == 0:
-        start = int(layout.table_multiplications[-1]) + layout.multiplication - 64
-        stretch = samples.piece(start, int(layout.squares[0, 0]) - start + raw.shape[1])
+        start = int(loop.table_multiplications[-1]) + loop.multiplication - 64
+        segment = samples.piece(start, int(loop.squares[0, 0]) - start + raw.shape[1])
         shape = raw[peers, : columns.max() + extras.max()].mean(axis=0)
-        at = int(slide(stretch[: len(stretch) - raw.shape[1] + len(shape)], shape).argmax())
-        top = stretch[at + kept[-width % limb]] - steps[peers].mean(axis=0)
+        at = correlations(segment[: len(segment) - raw.shape[1] + len(shape)], shape, LEAST_VARIANCE).argmax()
+        top = segment[at + kept[-width % limb]] - steps[peers].mean(axis=0)
     for place in np.unique(places):
         steps[places == place] -= steps[places == place].mean(axis=0)
-    spread = steps.std(axis=(0, 1)) + 1e-6
-    return Fetches(limb, steps / spread, None if top is None else top / spread)
+    std = steps.std(axis=(0, 1)) + 1e-6
+    return Fetches(limb, steps / std, None if top is None else top / std)
 
 
 def _steps(usual: Floats, width: int) -> Integers:
@@ -105,8 +108,8 @@ def _steps(usual: Floats, width: int) -> Integers:
     best, found = np.inf, (0, 0)
     for step in range(_SHORTEST_STEP, len(usual) // width + 1):
         span = (width - 1) * step
-        totals = np.cumsum(np.append(0, (usual[step:] - usual[:-step]) ** 2))
-        misfits = (totals[span:] - totals[:-span])[: min(step, len(usual) - width * step) + 1] / span
+        totals = window_sums((usual[step:] - usual[:-step]) ** 2, span)
+        misfits = totals[: min(step, len(usual) - width * step) + 1] / span
         if misfits.min() < 0.6 * best:  # a longer loop, later on, may repeat a little more exactly
             best, found = misfits.min(), (int(misfits.argmin()), step)
         elif best < 0.1 * usual.var():
@@ -118,5 +121,5 @@ def _steps(usual: Floats, width: int) -> Integers:
 def _without_load(fetch: Floats, extra: int, usual: Floats) -> Integers:
     """The samples of a fetch, but for the `extra` ones that a usual fetch lacks."""
     early, late = fetch[: len(usual)], fetch[extra : extra + len(usual)]
-    cut = np.cumsum(np.append(0, (early - usual) ** 2 - (late - usual) ** 2)).argmin()
+    cut = change_point((early - usual) ** 2 - (late - usual) ** 2)
     return np.arange(len(usual)) + extra * (np.arange(len(usual)) >= cut)

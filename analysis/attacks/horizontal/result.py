@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .reading import Reading
+from .reading import DigitReading
 
 _METHODS = {
     "operands": "by matching multiplications that share a table entry",
@@ -18,7 +18,7 @@ class HorizontalResult:
     exponent: int | None  # None if nothing is claimed; `reason` then says why
     source: str
     window: tuple[int, int]  # the samples that were read; a reading's positions count from its start
-    reading: Reading | None = field(default=None, repr=False, compare=False)  # also if nothing is claimed
+    reading: DigitReading | None = field(default=None, repr=False, compare=False)  # claimed or not
     parts: list[int] = field(default_factory=list)  # the exponents of the two halves of CRT
     reason: str | None = None
     confirmed: bool = False  # by the public key
@@ -37,14 +37,14 @@ class HorizontalResult:
             return f"The horizontal attack claims no exponent from this {self.source} trace: {self.reason}."
         reading = self.reading
         sentences = [
-            f"The horizontal attack read {len(reading.digits)} digits of {reading.layout.width} bits from "
+            f"The horizontal attack read {len(reading.digits)} digits of {reading.loop.width} bits from "
             f"one {self.source} trace, {_METHODS[reading.method]}"
         ]
         if self.by_factor:
             sentences.append("They are one half of a CRT operation, and gave away a prime")
         if self.confirmed:
-            repaired = f", after {self.corrected} of the digits were corrected" * bool(self.corrected)
-            sentences.append(f"The public key confirms that the exponent decrypts{repaired}")
+            after = f", after {self.corrected} of the digits were corrected" if self.corrected else ""
+            sentences.append(f"The public key confirms that the exponent decrypts{after}")
         else:
             sentences.append(
                 f"Its confidence in the whole exponent is {np.floor(1000 * self.confidence) / 10}%"
@@ -65,7 +65,7 @@ class HorizontalResult:
             "source": self.source,
             "window": list(self.window),
             "method": reading.method if reading and reading.sound else None,
-            "window_bits": reading.layout.width if reading else None,
+            "window_bits": reading.loop.width if reading else None,
             "digits": reading.digits.tolist() if reading and reading.sound else [],
             "digit_confidence": reading.confidences.round(6).tolist() if reading and reading.sound else [],
         }

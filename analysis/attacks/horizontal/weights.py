@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .samples import Floats, Integers
+from ...signal.arrays import Floats, Integers
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import expit, log_softmax, logsumexp
 from sklearn.cluster import KMeans
 
-from .layout import Layout
-from .samples import Floats, Integers, Samples, standardised
+from ...segmentation.window_loop import WindowLoop
+from ...signal.arrays import Floats, Integers
+from ...signal.samples import Samples, standardised
 from .weights import Weights
 
 _TAIL, _HEAD = 3072, 4096  # samples of an operation's end, and of a square's start
@@ -42,10 +43,10 @@ class Words:
         return logsumexp(log_softmax(places, axis=0) + (self.first + self.copies).same(entries), axis=0)
 
 
-def read_words(samples: Samples, layout: Layout) -> Words | None:
+def read_words(samples: Samples, loop: WindowLoop) -> Words | None:
     """None if the operations do not end in an even run of stores."""
-    table, entries = len(layout.table_squares), 1 << layout.width
-    tails = samples.rows(_tails(samples, layout), min(_TAIL, layout.square // 3))
+    table, entries = len(loop.table_squares), 1 << loop.width
+    tails = samples.rows(_tails(samples, loop), min(_TAIL, loop.square // 3))
     stores = _stores(tails.mean(axis=0))
     if stores is None:
         return None
@@ -54,25 +55,25 @@ def read_words(samples: Samples, layout: Layout) -> Words | None:
     earlier = standardised(tails[:, : stores.min()])
     made = Weights.seen(earlier, _loadings(rough, earlier))  # where the reduction makes the words
 
-    starts = [*layout.table_squares, *layout.squares[:_ITERATIONS].ravel()]
-    heads = standardised(samples.rows(starts, min(_HEAD, layout.square // 2)))
+    starts = [*loop.table_squares, *loop.squares[:_ITERATIONS].ravel()]
+    heads = standardised(samples.rows(starts, min(_HEAD, loop.square // 2)))
     squared = Weights.seen(heads, _loadings((rough + made)[2 * table : -1], heads[table + 1 :]))
     stored = _calibrated(np.dstack([seen, made.pull]), squared[table + 1 :], 2 * table)
 
     known = stored.scattered(np.arange(2, entries), entries)
     known += squared[:table].scattered(np.arange(1, table + 1), entries)
-    start = int(layout.squares[0, 0])
-    length = min(start - int(layout.table_multiplications[-1]) - layout.multiplication, stores.size + 128)
+    start = int(loop.squares[0, 0])
+    length = min(start - int(loop.table_multiplications[-1]) - loop.multiplication, stores.size + 128)
     return Words(
         known, squared[table : table + 1], _copies(samples.piece(start - length, length), len(stores))
     )
 
 
-def _copies(stretch: Floats, count: int) -> Weights:
-    """The weights of `count` words, at the few places in one stretch that are most like an even copy."""
+def _copies(segment: Floats, count: int) -> Weights:
+    """The weights of `count` words, at the few places in one segment that are most like an even copy."""
     found: list[tuple[float, Floats]] = []
-    for pace in range(2, min(16, len(stretch) // count) + 1):
-        windows = sliding_window_view(stretch, count * pace).reshape(-1, count, pace)
+    for pace in range(2, min(16, len(segment) // count) + 1):
+        windows = sliding_window_view(segment, count * pace).reshape(-1, count, pace)
         found += zip(windows.var(axis=1).mean(axis=1).tolist(), windows, strict=True)
     pulls = np.zeros((_COPIES + 1, count))
     for pull, (_, words) in zip(pulls[:-1], sorted(found, key=lambda each: each[0]), strict=False):
@@ -82,19 +83,19 @@ def _copies(stretch: Floats, count: int) -> Weights:
     return Weights(seen.pull, seen.precision * pulls.any(axis=1, keepdims=True))
 
 
-def _tails(samples: Samples, layout: Layout) -> Integers:
+def _tails(samples: Samples, loop: WindowLoop) -> Integers:
     """Where the tails start: those of entries 2 and up, then each in the loop that a square follows."""
-    length = min(_TAIL, layout.square // 3)
-    stops = layout.squares[:_ITERATIONS] + layout.square
+    length = min(_TAIL, loop.square // 3)
+    stops = loop.squares[:_ITERATIONS] + loop.square
     shape = samples.rows(stops[:16].ravel() - length, length).mean(axis=0)
 
     def tails(near: Integers) -> Integers:
         return np.array([samples.locate(shape, stop - length, length // 8)[0] for stop in near.tolist()])
 
-    table = [layout.table_squares + layout.square, layout.table_multiplications + layout.multiplication]
-    products = tails(layout.multiplications[:_ITERATIONS] + layout.multiplication)
-    loop = np.column_stack([stops[:, :-1] - length, products])
-    return np.append(tails(np.column_stack(table).ravel()), loop)
+    table = [loop.table_squares + loop.square, loop.table_multiplications + loop.multiplication]
+    products = tails(loop.multiplications[:_ITERATIONS] + loop.multiplication)
+    in_loop = np.column_stack([stops[:, :-1] - length, products])
+    return np.append(tails(np.column_stack(table).ravel()), in_loop)
 
 
 def _stores(usual: Floats) -> Integers | None:
@@ -140,16 +141,16 @@ def _calibrated(seen: Floats, squared: Weights, table: int) -> Weights:
     """The weights in the first `table` of the stores `seen`. The others teach how, by the squares after them.
 
     After a carry the modulus is subtracted, and only the last few samples show the result. So operations are
-    sorted into two kinds, and each is learnt on its own.
+    sorted into two classes, and each is learnt on its own.
     """
     means = seen[..., :-1].mean(axis=1)
-    kinds = KMeans(2, n_init=4, random_state=0).fit_predict(means)
+    classes = KMeans(2, n_init=4, random_state=0).fit_predict(means)
     seen = np.dstack([seen, np.roll(seen, 1, axis=1), np.roll(seen, -1, axis=1)])
     pull, precision = np.zeros((2, table, seen.shape[1]))
-    for kind in (kinds == 0, kinds == 1):
-        if (taught := kind[table:-1]).sum() < 8:
+    for mask in (classes == 0, classes == 1):
+        if (taught := mask[table:-1]).sum() < 8:
             continue
-        own = seen - seen[kind].mean(axis=0)
+        own = seen - seen[mask].mean(axis=0)
         inputs, targets = own[table:-1][taught], squared.pull[taught]
         # A pull is its precision times the weight, plus noise.
         links = np.einsum("nwp,nw->p", inputs, targets) / (squared.precision[taught].sum() + 1e-6)
@@ -157,8 +158,8 @@ def _calibrated(seen: Floats, squared: Weights, table: int) -> Weights:
         gains = np.linalg.solve(covariance, links)
         share = max(float(gains @ links), 1e-6)
         trusted = min(share, 0.7)
-        pull[kind[:table]] = own[:table][kind[:table]] @ gains * np.sqrt(trusted / share) / (1 - trusted)
-        precision[kind[:table]] = trusted / (1 - trusted)
+        pull[mask[:table]] = own[:table][mask[:table]] @ gains * np.sqrt(trusted / share) / (1 - trusted)
+        precision[mask[:table]] = trusted / (1 - trusted)
     return Weights(pull, precision)
 
 

@@ -1,10 +1,12 @@
-"""Where two traces of the same computation stop being alike."""
+"""Comparing two traces of the same computation."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ...signal.matching import locate
 
 Samples = NDArray[np.float32]
 
@@ -15,11 +17,7 @@ def align(trace: NDArray[Any], reference: NDArray[Any], shift: int, span: int) -
     span = min(span, len(reference) - shift, len(trace) - 2 * shift)
     if not shift or span <= 0:
         return trace
-    pattern = reference[shift : shift + span].astype(np.float32)
-    lag = (
-        int(np.argmax(np.correlate(trace[: span + 2 * shift] - pattern.mean(), pattern - pattern.mean())))
-        - shift
-    )
+    lag = locate(trace, reference[shift : shift + span], shift, shift) - shift
     return trace[lag:] if lag >= 0 else np.concatenate([reference[:-lag].astype(np.float32), trace])
 
 
@@ -31,11 +29,3 @@ def average(traces: Sequence[Samples]) -> Samples:
 def squared_difference(one: Samples, other: Samples) -> Samples:
     common = min(len(one), len(other))
     return np.square(one[:common] - other[:common])
-
-
-def point_of_divergence(difference: Samples, level: float) -> int:
-    """The sample that best splits a squared difference into a part below `level` and a part above it.
-
-    Up to there the running sum of (difference - level) falls, and from there it rises.
-    """
-    return int(np.argmin(np.cumsum(np.concatenate([[0.0], difference - level]))))

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from leaklab.traces import InputError, Progress, Window
 
-from .divergence import Samples, align, average, point_of_divergence, squared_difference
+from ...signal.changes import change_point
+from .divergence import Samples, align, average, squared_difference
 from .result import MesdResult, Round
 
 # Lengths are in passes of the exponent loop. Wrong guesses part from the victim within one pass of a round's
@@ -47,7 +48,7 @@ class Method:
 
 # Each takes a number that is new for every trace, and returns ADC codes. The input is the same throughout.
 Victim = Callable[[Window, int], NDArray[Any]]
-Twin = Callable[[int, Window, int], NDArray[Any]]
+ProfilingDevice = Callable[[int, Window, int], NDArray[Any]]
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
@@ -69,7 +70,7 @@ class _Take:
 @dataclass
 class _Search:
     victim: Victim
-    twin: Twin
+    profiling_device: ProfilingDevice
     confirm: Callable[[int], bool]
     method: Method
     map: Map
@@ -133,7 +134,7 @@ class _Search:
         # that noise moves a divergence by the least lead is about exp(-20), whatever the signal.
         level = 1 + math.sqrt(80 / (_LEAST_LEAD * pass_samples))
         divergences = [
-            start + point_of_divergence(np.minimum(each, _OUTLIER * level), level) for each in differences
+            start + change_point(np.minimum(each, _OUTLIER * level) - level) for each in differences
         ]
         *_, second, best = sorted([start, *divergences])
         stop = start + max(_BINS, *map(len, differences))
@@ -162,7 +163,9 @@ class _Search:
 
         def one(job: tuple[int, int | None]) -> NDArray[Any]:
             number, exponent = job
-            return self.victim(window, number) if exponent is None else self.twin(exponent, window, number)
+            if exponent is None:
+                return self.victim(window, number)
+            return self.profiling_device(exponent, window, number)
 
         traces = list(self.map(one, jobs))
         return [
@@ -179,7 +182,7 @@ def _binned(values: Samples, length: int) -> NDArray[Any]:
 
 def mesd(
     victim: Victim,
-    twin: Twin,
+    twin: ProfilingDevice,
     confirm: Callable[[int], bool],
     method: Method,
     *,

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab.traces import InputError
-from leaklab.traces.traceset import Progress
+from leaklab.traces import InputError, Progress
 
-from ..exponentiation.facts import PublicFacts
+from ...keys.exponent import confirmed_exponent, with_open_top
+from ...keys.target import PublicFacts
+from ...segmentation.tracking import Passes
 from ..exponentiation.recovery import Recovery
-from ..exponentiation.search import confirmed_exponent, with_open_top
-from ..exponentiation.tracking import Passes
 from .points import Examples, Points, choose_points
 from .templates import USUAL_POINTS, Templates, beats_chance, check_method
 

@@ -11,6 +11,7 @@ from scipy import stats
 
 from leaklab.traces import InputError, Window
 
+from ...signal.arrays import Floats, Integers
 from ...statistics.checks import as_batch, require_finite
 from ...statistics.moments import Moments
 from ...statistics.snr import signal_to_noise
@@ -25,9 +26,9 @@ _FEWEST_POINTS = 10
 
 @dataclass(frozen=True)
 class Points:
-    samples: NDArray[np.int64]
+    samples: Integers
     criterion: str
-    merit: NDArray[np.float64] = field(repr=False)  # by that criterion, for every sample of a segment
+    merit: Floats = field(repr=False)  # by that criterion, for every sample of a segment
 
 
 def choose_points(
@@ -47,7 +48,7 @@ def choose_points(
         step = float(segments.dtype.kind != "f")
     if moments is None:
         raise InputError("there are no traces to learn from")
-    merit = signal_to_noise(moments, step)
+    merit: Floats = signal_to_noise(moments, step)
     require_finite(merit)
     if choice not in CRITERIA:
         return Points(_listed(choice, len(merit)), "snr", merit)
@@ -59,7 +60,7 @@ def choose_points(
     return Points(np.sort(np.argsort(-merit, kind="stable")[:count]), choice, merit)
 
 
-def _largest_t(moments: Moments, step: float) -> NDArray[np.float64]:
+def _largest_t(moments: Moments, step: float) -> Floats:
     seen = np.flatnonzero(moments.counts > 1)
     counts = moments.counts[seen, None]
     means = moments.origins[seen] + moments.sums[seen, 0] / counts
@@ -72,7 +73,7 @@ def _largest_t(moments: Moments, step: float) -> NDArray[np.float64]:
     return largest
 
 
-def _listed(text: str, length: int) -> NDArray[np.int64]:
+def _listed(text: str, length: int) -> Integers:
     chosen = np.zeros(length, bool)
     for part in text.split(","):
         if ":" not in part and not part.strip().isdecimal():

@@ -11,6 +11,7 @@ from scipy import special
 from leaklab.traces import InputError, TraceSet
 from leaklab.traces.traceset import BLOCK_SAMPLES, Progress
 
+from ...signal.arrays import Flags, Floats, Integers
 from ...statistics.checks import require_finite
 from .points import Points, choose_points
 from .templates import METHODS, USUAL_POINTS, Templates, beats_chance, check_method
@@ -22,11 +23,11 @@ _HELD_BACK = 4  # one part in so many tests the templates
 
 @dataclass(frozen=True)
 class TemplateResult:
-    labels: NDArray[np.int64] = field(repr=False)  # the likeliest for each segment
+    labels: Integers = field(repr=False)  # the likeliest for each segment
     works: bool  # whether the templates beat chance on training data that they had not seen
     accuracy: float  # there
-    classes: NDArray[np.int64] = field(repr=False)
-    scores: NDArray[np.float64] = field(repr=False)  # log likelihoods, as segments x classes
+    classes: Integers = field(repr=False)
+    scores: Floats = field(repr=False)  # log likelihoods, as segments x classes
     points: Points = field(repr=False)
     method: str
     traces: int
@@ -141,7 +142,7 @@ def _segment_length(traces: TraceSet, segments: int) -> int:
 
 def _arranged(
     labels: ArrayLike, traces: int, segments: int, shuffle: bool
-) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.bool_]]:
+) -> tuple[Integers, Integers, Flags]:
     """The classes; and as traces x segments, the number of each one's class and whether it is held back."""
     given = np.ravel(labels)
     if len(given) not in (segments, traces * segments):

@@ -1,25 +1,27 @@
 """Simple power analysis: the exponent from the samples of one trace."""
 
 from dataclasses import replace
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from leaklab.traces import InputError, Progress, Trace
 
-from .confirm import Confirmation, PublicKey, confirm, repair
-from .doubts import fills, looks_random, rivals, tiling_doubt, two_loops
-from .framed import read_framed
+from ...keys.rsa import PublicKey
+from ...signal.decimation import Decimation
+from ...signal.samples import one_trace
+from .confirm import Confirmation, confirm, enumerate_edits
 from .grammar import Direction, bits_of
-from .pyramid import Pyramid
-from .reading import Reading, Run
+from .reading import LoopReading, OperationRun
+from .rejection import bits_rejection, fills, long_runs, looks_random, two_loops
 from .result import Bit, Operation, SpaResult
 from .search import Candidate, search
+from .triggered import read_triggered, reading_of
 
 _READING = 0.3  # the share of the progress that goes to reading the samples
-_REPAIRS = 2  # readings whose doubtful operations are searched
+_ENUMERATED = 2  # readings whose doubtful operations are searched
 
 
 def spa(
@@ -35,36 +37,36 @@ def spa(
     `direction` is the order in which the loop takes the bits. With an RSA `public_key`, given as (n, e),
     doubtful bits are searched and the exponent is confirmed. `source` labels the result.
     """
-    order, samples = _direction(direction), _samples(trace)
+    order, samples = _direction(direction), one_trace(trace)
     key = None if public_key is None else PublicKey(*map(int, public_key))
     report = progress or (lambda done, total: None)
-    pyramid = Pyramid.read(samples, lambda done, total: report(_READING * done / total, 1))
+    scales = Decimation.read(samples, lambda done, total: report(_READING * done / total, 1))
     first = trace.start if isinstance(trace, Trace) else 0
-    blank = SpaResult(None, order, source, pyramid, first, key_given=key is not None)
+    blank = SpaResult(None, order, source, scales, first, key_given=key is not None)
 
-    def proven(reading: Reading) -> Confirmation | None:
-        return confirm(key, rivals(reading)) if key else None
+    def proven(reading: LoopReading) -> Confirmation | None:
+        return confirm(key, long_runs(reading)) if key else None
 
-    tiling = read_framed(samples) if order == "left-to-right" and pyramid.scale else None
+    segmented = read_triggered(samples) if order == "left-to-right" and scales.scale else None
     found = []
-    if tiling:
-        reading = tiling.reading()
-        found.append(Candidate(reading, tiling_doubt(tiling, reading), 1, 1))
-    if not tiling or not (tiling.ones.any() or proven(found[0].reading)):
+    if segmented:
+        reading = reading_of(segmented)
+        found.append(Candidate(reading, bits_rejection(segmented, reading), 1, 1))
+    if not segmented or not (segmented.ones.any() or proven(found[0].reading)):
         searched = search(
-            pyramid, order, lambda each: bool(proven(each)), lambda done: report(_READING + 0.7 * done, 1)
+            scales, order, lambda each: bool(proven(each)), lambda done: report(_READING + 0.7 * done, 1)
         )
-        # Equal tiles may yet be of two kinds, but what is read within or across them is no exponent.
-        level = not tiling or (searched and 0.8 < searched[0].reading.interval / tiling.square < 1.25)
+        # Equal segments may yet be of two classes, but what is read within or across them is no exponent.
+        level = not segmented or (searched and 0.8 < searched[0].reading.interval / segmented.square < 1.25)
         found = searched if level else found
     proof = proven(found[0].reading) if found else None
     if key and not proof:
-        proof = next(filter(None, (repair(key, run) for run in _worth_repairing(found))), None)
+        proof = next(filter(None, (enumerate_edits(key, run) for run in _worth_enumerating(found))), None)
     report(1, 1)
     if proof:
         return _confirmed(blank, proof, found[0].reading)
     if not found:
-        return replace(blank, reason="no operations repeat in it" if pyramid.scale else "it is flat")
+        return replace(blank, reason="no operations repeat in it" if scales.scale else "it is flat")
     return _unconfirmed(blank, found[0])
 
 
@@ -75,26 +77,13 @@ def _direction(name: str) -> Direction:
     raise InputError(f"{name!r} is not a direction; choose {' or '.join(get_args(Direction))}")
 
 
-def _samples(trace: ArrayLike | Trace) -> NDArray[Any] | Trace:
-    samples = trace if isinstance(trace, Trace) else np.asarray(trace)
-    if isinstance(samples, np.ndarray):
-        if samples.dtype.kind not in "iuf":
-            raise InputError(f"a trace holds real numbers, not {samples.dtype}")
-        if samples.ndim == 0 or samples.size != max(samples.shape):
-            raise InputError(f"SPA reads one trace, not an array of shape {samples.shape}; pass one row")
-        samples = samples.reshape(-1)
-    if not len(samples):
-        raise InputError("the trace has no samples")
-    return samples
+def _worth_enumerating(found: list[Candidate]) -> list[OperationRun]:
+    runs = {run.exponent: run for each in found[::-1] for run in long_runs(each.reading)[::-1]}
+    hopeful = [run for each in found for run in long_runs(each.reading) if runs[run.exponent] is run]
+    return [run for run in hopeful if looks_random(run)][:_ENUMERATED]
 
 
-def _worth_repairing(found: list[Candidate]) -> list[Run]:
-    runs = {run.exponent: run for each in found[::-1] for run in rivals(each.reading)[::-1]}
-    hopeful = [run for each in found for run in rivals(each.reading) if runs[run.exponent] is run]
-    return [run for run in hopeful if looks_random(run)][:_REPAIRS]
-
-
-def _confirmed(blank: SpaResult, proof: Confirmation, reading: Reading) -> SpaResult:
+def _confirmed(blank: SpaResult, proof: Confirmation, reading: LoopReading) -> SpaResult:
     return replace(
         _with_runs(blank, proof.runs, with_bits=True),
         exponent=proof.exponent,
@@ -106,9 +95,9 @@ def _confirmed(blank: SpaResult, proof: Confirmation, reading: Reading) -> SpaRe
 
 
 def _unconfirmed(blank: SpaResult, best: Candidate) -> SpaResult:
-    reading, runs = best.reading, rivals(best.reading)
-    blank = replace(blank, separation=reading.separation, reason=best.doubt)
-    if not best.doubt:
+    reading, runs = best.reading, long_runs(best.reading)
+    blank = replace(blank, separation=reading.separation, reason=best.rejection)
+    if not best.rejection:
         run, samples = reading.run, blank.signal.samples
         margin = min(run.starts[0], samples - run.stops[-1])
         cut_off = not fills(run, samples) and not run.converted and bool(margin < reading.interval)
@@ -122,7 +111,7 @@ def _unconfirmed(blank: SpaResult, best: Candidate) -> SpaResult:
     return _with_runs(blank, runs, with_bits=False) if best.weight > 0.01 else blank
 
 
-def _with_runs(blank: SpaResult, runs: list[Run], with_bits: bool) -> SpaResult:
+def _with_runs(blank: SpaResult, runs: list[OperationRun], with_bits: bool) -> SpaResult:
     operations: list[Operation] = []
     bits: list[Bit] = []
     for run in runs:
@@ -138,7 +127,7 @@ def _with_runs(blank: SpaResult, runs: list[Run], with_bits: bool) -> SpaResult:
     return replace(blank, operations=operations, bits=bits)
 
 
-def _bits(run: Run, operations: list[Operation]) -> list[Bit]:
+def _bits(run: OperationRun, operations: list[Operation]) -> list[Bit]:
     """A bit is as sure as its own operations and, left to right, the one that shows where it ends."""
     reach = 2 if run.direction == "left-to-right" else 0
     bits = [

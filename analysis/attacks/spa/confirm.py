@@ -1,20 +1,18 @@
-"""Checking an exponent against an RSA public key, and searching the operations that are in doubt."""
+"""What an RSA public key proves of a reading, or of one with some doubtful operations changed."""
 
-import heapq
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from itertools import islice
+from operator import add
 from typing import Literal
 
 import numpy as np
 
-from leaklab.traces import InputError
-
+from ...keys.enumeration import cheapest_first
+from ...keys.rsa import PublicKey
+from ...signal.arrays import Flags
 from .grammar import exponent_of
-from .reading import Run
-from .shapes import Flags
+from .reading import OperationRun
 
 Proof = Literal["private", "public", "factor"]
 
@@ -26,64 +24,14 @@ _SMALL_E = 1 << 32
 
 
 @dataclass(frozen=True)
-class PublicKey:
-    n: int
-    e: int
-
-    def __post_init__(self) -> None:
-        if self.n < 15 or self.n % 2 == 0 or self.e < 3 or self.n.bit_length() > 1 << 15:
-            raise InputError(
-                "an RSA public key is (n, e), with n odd and up to 32,768 bits, and e at least 3"
-            )
-
-    def is_private(self, exponent: int) -> bool:
-        return all(pow(base, self.e * exponent, self.n) == base % self.n for base in (2, 3, 5))
-
-    def may_be_private(self, exponent: int) -> bool:
-        """A quick test for a small e: e d - 1 is phi(n) times a simple fraction, and phi(n) is near n."""
-        multiple = self.e * exponent - 1
-        ratio = Fraction((multiple << 96) // self.n, 1 << 96).limit_denominator(1 << 16)
-        if not ratio or multiple * ratio.denominator % ratio.numerator:
-            return False
-        total = self.n + 1 - multiple * ratio.denominator // ratio.numerator  # p + q
-        square = total * total - 4 * self.n
-        return square >= 0 and math.isqrt(square) ** 2 == square
-
-    def from_part(self, exponent: int) -> int | None:
-        """A private exponent, if this is one modulo p - 1, as half of a CRT operation has it."""
-        prime = math.gcd(pow(2, self.e * exponent, self.n) - 2, self.n)
-        return self._from_factor(prime)
-
-    def from_first_half(self, run: Run) -> tuple[int, int] | None:
-        """The same, if two halves follow each other unmarked; and where the second begins."""
-        base = power = pow(2, self.e, self.n)
-        for index, multiply in enumerate(run.multiplies[: len(run) * 3 // 5]):
-            power = power * (base if multiply else power) % self.n
-            if (
-                multiply
-                and 5 * index > 2 * len(run)
-                and (d := self._from_factor(math.gcd(power - 2, self.n)))
-            ):
-                return d, index + 1
-        return None
-
-    def _from_factor(self, prime: int) -> int | None:
-        if not 1 < prime < self.n:
-            return None
-        order = (prime - 1) * (self.n // prime - 1)
-        exponent = pow(self.e, -1, order) if math.gcd(self.e, order) == 1 else 0
-        return exponent if self.is_private(exponent) else None
-
-
-@dataclass(frozen=True)
 class Confirmation:
     exponent: int
     proof: Proof
-    runs: list[Run]
+    runs: list[OperationRun]
     corrected: int = 0  # operations that the search changed
 
 
-def confirm(key: PublicKey, runs: list[Run]) -> Confirmation | None:
+def confirm(key: PublicKey, runs: list[OperationRun]) -> Confirmation | None:
     """What the key proves about runs as they were read."""
     for run in runs:
         # Firmware often leaves a public exponent's last multiplication until after the loop.
@@ -96,12 +44,12 @@ def confirm(key: PublicKey, runs: list[Run]) -> Confirmation | None:
         if exponent := key.from_part(run.exponent):
             return Confirmation(exponent, "factor", runs)
         whole = abs(run.exponent.bit_length() - key.n.bit_length()) < 32 and run.direction == "left-to-right"
-        if whole and (found := key.from_first_half(run)):
+        if whole and (found := key.from_first_half(run.multiplies.tolist())):
             return Confirmation(found[0], "factor", [run[: found[1]], run[found[1] :]])
     return None
 
 
-def repair(key: PublicKey, run: Run) -> Confirmation | None:
+def enumerate_edits(key: PublicKey, run: OperationRun) -> Confirmation | None:
     """Try the likeliest other readings of a run, for a second or two."""
     bits, size = run.exponent.bit_length(), key.n.bit_length()
     half = abs(bits - size / 2) < min(24, size / 6)
@@ -128,19 +76,22 @@ class _Edit:
     head: int = 0  # operations to add at the start, or to drop if negative
     tail: int = 0
 
+    def __add__(self, other: "_Edit") -> "_Edit":
+        return _Edit(self.flips + other.flips, self.head + other.head, self.tail + other.tail)
+
     @property
     def size(self) -> int:
         return len(self.flips) + abs(self.head) + abs(self.tail)
 
-    def labels(self, run: Run) -> Flags:
+    def labels(self, run: OperationRun) -> Flags:
         labels = run.multiplies
         labels[list(self.flips)] ^= True
         labels = labels[max(0, -self.head) : len(labels) + min(0, self.tail)]
-        # An RSA exponent is odd, and its top bit is set: the ends can be of one kind only.
+        # An RSA exponent is odd, and its top bit is set: the ends can be of one class only.
         first = run.direction == "right-to-left"
         return np.concatenate([[first] * self.head, labels, [not first] * self.tail]).astype(bool)
 
-    def applied(self, run: Run) -> Run:
+    def applied(self, run: OperationRun) -> OperationRun:
         kept = run[max(0, -self.head) : len(run) + min(0, self.tail)]
         edges, length = np.append(kept.starts, kept.stops[-1]), np.median(run.stops - run.starts)
         edges = np.concatenate([[edges[0] - length] * self.head, edges, [edges[-1] + length] * self.tail])
@@ -149,21 +100,10 @@ class _Edit:
         )
 
 
-def _edits(run: Run) -> Iterator[_Edit]:
+def _edits(run: OperationRun) -> Iterator[_Edit]:
     """Every edit of the doubtful operations and the ends, likeliest first."""
-    doubtful = np.argsort(np.abs(run.odds))[:_DOUBTFUL].tolist()
-    costs = np.abs(run.odds)[doubtful].tolist()
-    ends = [(head, tail) for head in range(-4, 2) for tail in range(-2, 2) if len(run) + head + tail > 4]
-    queue: list[tuple[float, tuple[int, ...], int, int]] = [
-        (_END_COST * (bool(head) + bool(tail)), (), head, tail) for head, tail in ends
-    ]
-    heapq.heapify(queue)
-    while queue:
-        cost, chosen, head, tail = heapq.heappop(queue)
-        yield _Edit(tuple(doubtful[each] for each in chosen), head, tail)
-        # Each set of flips comes from just one cheaper set: by adding the next flip, or moving on its last.
-        if (following := chosen[-1] + 1 if chosen else 0) < len(costs):
-            heapq.heappush(queue, (cost + costs[following], (*chosen, following), head, tail))
-            if chosen:
-                moved = cost + costs[following] - costs[chosen[-1]]
-                heapq.heappush(queue, (moved, (*chosen[:-1], following), head, tail))
+    odds = np.abs(run.odds)
+    places = [[(float(odds[at]), _Edit(flips=(at,)))] for at in np.argsort(odds)[:_DOUBTFUL].tolist()]
+    places.append([(_END_COST, _Edit(head=count)) for count in (-1, 1, -2, -3, -4)])
+    places.append([(_END_COST, _Edit(tail=count)) for count in (-1, 1, -2)])
+    return cheapest_first(_Edit(), places, add)

@@ -7,17 +7,17 @@ from itertools import pairwise
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
+
+from ...signal.arrays import Flags, Floats, Integers
 
 Direction = Literal["left-to-right", "right-to-left"]
-Floats = NDArray[np.float64]
 
 ORDERLY = 12.0  # bits saved by a pattern; chance saves so many once in some thousand exponents
 _WIDEST = 8  # window, in bits
 _TABLE = 16  # turns that it takes to fill the table of a 5-bit window
 
 
-def smooth(odds: Floats, linked: NDArray[np.bool_] | None = None) -> Floats:
+def smooth(odds: Floats, linked: Flags | None = None) -> Floats:
     """The log odds that each operation is a multiplication, given its neighbours too.
 
     `odds` are from each one's own looks. `linked` says which follow one another directly; by default all.
@@ -26,7 +26,7 @@ def smooth(odds: Floats, linked: NDArray[np.bool_] | None = None) -> Floats:
     return odds + _from_before(odds, links) + _from_before(odds[::-1], links[::-1])[::-1]
 
 
-def _from_before(odds: Floats, linked: NDArray[np.bool_]) -> Floats:
+def _from_before(odds: Floats, linked: Flags) -> Floats:
     """The log probability, from everything earlier, that the operation before each is a square."""
     messages = np.zeros(len(odds))
     for index in np.flatnonzero(linked):
@@ -34,7 +34,7 @@ def _from_before(odds: Floats, linked: NDArray[np.bool_]) -> Floats:
     return messages
 
 
-def bits_of(multiplies: NDArray[np.bool_], direction: Direction) -> list[tuple[int, int, int]]:
+def bits_of(multiplies: Flags, direction: Direction) -> list[tuple[int, int, int]]:
     """The exponent's bits in the order of time, each with its first operation and the one after its last.
 
     Left to right a bit is a square and, for a 1, then a multiplication; the leading 1 takes no operation.
@@ -49,20 +49,20 @@ def bits_of(multiplies: NDArray[np.bool_], direction: Direction) -> list[tuple[i
     return bits
 
 
-def exponent_of(multiplies: NDArray[np.bool_], direction: Direction) -> int:
-    kinds = multiplies.tobytes()
-    if direction == "right-to-left":
-        kinds = (kinds + b"\0" * kinds.endswith(b"\1"))[::-1]  # now each bit is a square and perhaps more
-    digits = kinds.replace(b"\0\1", b"1").replace(b"\0", b"0").replace(b"\1", b"")
+def exponent_of(multiplies: Flags, direction: Direction) -> int:
+    operations = multiplies.tobytes()
+    if direction == "right-to-left":  # reversed, each bit is a square and perhaps more
+        operations = (operations + b"\0" if operations.endswith(b"\1") else operations)[::-1]
+    digits = operations.replace(b"\0\1", b"1").replace(b"\0", b"0").replace(b"\1", b"")
     return int((b"1" if direction == "left-to-right" else b"0") + digits, 2)
 
 
-def squares_between(multiplies: NDArray[np.bool_]) -> NDArray[np.intp]:
+def squares_between(multiplies: Flags) -> Integers:
     """How many squares come before each multiplication, and then how many after the last."""
     return np.diff(np.flatnonzero(np.concatenate([[True], multiplies, [True]]))) - 1
 
 
-def window_width(multiplies: NDArray[np.bool_]) -> int | None:
+def window_width(multiplies: Flags) -> int | None:
     """The squares to each multiplication, if some part of a fixed-window method could look like this.
 
     Such a method may fill its table first, and again for a second exponent, by turns of one square and one
@@ -99,7 +99,7 @@ def spells_window(bits: str) -> bool:
     return False
 
 
-def orderliness(multiplies: NDArray[np.bool_]) -> float:
+def orderliness(multiplies: Flags) -> float:
     """How many bits are saved by writing the operations as a pattern, not as tosses of a biased coin.
 
     It is below zero for an exponent drawn at random, and large for the inner loops of a multiplication.

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from ...signal.decimation import Decimation
 from .confirm import Proof
 from .grammar import Direction
-from .pyramid import Pyramid
 
 
 class Operation(NamedTuple):
@@ -14,7 +14,7 @@ class Operation(NamedTuple):
     start: int
     stop: int
     kind: Literal["square", "multiply"]
-    confidence: float  # the estimated probability that the kind is right
+    confidence: float  # the estimated probability that the class is right
 
 
 class Bit(NamedTuple):
@@ -38,12 +38,12 @@ class SpaResult:
     exponent: int | None  # None if nothing is claimed; `reason` then says why
     direction: Direction
     source: str
-    signal: Pyramid = field(repr=False, compare=False)  # the trace, thinned for drawing
+    signal: Decimation = field(repr=False, compare=False)  # the trace, thinned for drawing
     first_sample: int = 0  # of the window; all positions count from the start of the whole trace
     operations: list[Operation] = field(default_factory=list, repr=False)  # also where nothing is claimed
     bits: list[Bit] = field(default_factory=list, repr=False)  # most significant first, part by part
     parts: list[int] = field(default_factory=list)  # the exponents of separate loops, if there are several
-    separation: float = 0.0  # of squares from multiplications, in spreads
+    separation: float = 0.0  # of squares from multiplications, in standard deviations
     reason: str | None = None
     cut_off: bool = False  # the loop may go on beyond an end of the trace
     key_given: bool = False
@@ -68,8 +68,8 @@ class SpaResult:
             f"{len(self.operations) - multiplications} squares and {multiplications} multiplications"
         ]
         if self.proof:
-            repaired = f", after {self.corrected} of the operations were corrected" * bool(self.corrected)
-            sentences.append(_PROOFS[self.proof] + repaired)
+            after = f", after {self.corrected} of the operations were corrected" if self.corrected else ""
+            sentences.append(_PROOFS[self.proof] + after)
         else:
             sentences.append(f"Its weakest bit has a confidence of {min(self.confidence):.1%}")
             if self.cut_off:

@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab.traces import InputError
-from leaklab.traces.traceset import Progress
+from leaklab.traces import InputError, Progress
 
+from ...keys.exponent import confirmed_exponent
+from ...keys.target import PublicFacts
+from ...signal.arrays import Flags, Integers
 from ...statistics.correlation import Correlation
-from ..exponentiation.facts import PublicFacts
-from ..exponentiation.recovery import Recovery
-from ..exponentiation.search import checkpoints, confirmed_exponent
-from ..exponentiation.tracking import Indices
-from .seeing import Stopwatch, beyond_usual, subtractions
+from ..exponentiation.recovery import Recovery, checkpoints
 from .sizes import digit_scores, split
+from .timing import Stopwatch, beyond_usual, subtractions
 
 LIMIT = 3000
 
@@ -31,7 +30,7 @@ _PATIENCE = 500  # traces, by which the table must show in the loop
 class SubtractionResult(Recovery):
     name = "The final-subtraction attack"
 
-    delays: Indices = field(repr=False)  # traces x operations: samples beyond the operation's usual time
+    delays: Integers = field(repr=False)  # traces x operations: samples beyond the operation's usual time
     rate: float  # the share of operations in which a subtraction was seen
 
     def to_json(self) -> dict[str, Any]:
@@ -64,17 +63,12 @@ def subtraction(
         raise InputError("the final-subtraction attack needs many traces, as a rule several hundred")
     steady = np.ptp([len(trace) for trace in pilot]) <= facts.jitter
     stopwatch = Stopwatch(pilot[0], facts)
-    rows: list[Indices] = []
     timed = map(stopwatch.delays, chain(pilot, supply))
     scores, exponent = np.zeros((0, 2**facts.digit_bits)), None
     reason = "no exponent near the likeliest digits fits the public key; more traces may help"
 
-    for goal in [min(_PILOT, limit), *checkpoints(_FIRST_TRY, limit, 1.25)]:
-        for row in islice(timed, goal - len(rows)):
-            rows.append(row)
-            if progress:
-                progress(len(rows), limit)
-        delays = beyond_usual(np.array(rows)) * (not steady)  # a landmark may slip, but a length cannot
+    for rows in checkpoints(timed, _FIRST_TRY, limit, 1.25, progress, _PILOT):
+        delays = beyond_usual(np.array(rows)) * (not steady)  # an anchor may slip, but a length cannot
         seen = subtractions(delays, facts)
         if seen.mean() < _LEAST_RATE:
             reason = "each operation takes the same time in every trace, so no subtraction shows"
@@ -85,8 +79,6 @@ def subtraction(
         if len(rows) >= _PATIENCE and not _table_shows(seen, facts):
             reason = "the loop's subtractions do not follow the table's, as when the exponent is blinded"
             break
-        if len(rows) < goal:
-            break
     if progress:
         progress(1, 1)
     return SubtractionResult(
@@ -94,7 +86,7 @@ def subtraction(
     )
 
 
-def _table_shows(seen: NDArray[np.bool_], facts: PublicFacts) -> bool:
+def _table_shows(seen: Flags, facts: PublicFacts) -> bool:
     """A chi-squared test, at three standard deviations, of the table against the multiplications."""
     table, loop = split(seen, facts)
     r = Correlation().update(loop[:, -1].T.astype(np.int16), table.T).r()

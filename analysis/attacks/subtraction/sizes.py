@@ -9,18 +9,16 @@ Entry 0 is Montgomery's one. It gives the other operand back with no subtraction
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..exponentiation.facts import PublicFacts
-
-Floats = NDArray[np.float64]
+from ...keys.target import PublicFacts
+from ...signal.arrays import Flags, Floats
 
 _SIZES = (np.arange(12) + 0.5) / 12
 _MISREAD = 0.005  # the share of operations that may be read wrongly
 _ROUNDS = 3
 
 
-def _chance(seen: NDArray[np.bool_], rate: Any) -> Floats:
+def _chance(seen: Flags, rate: Any) -> Floats:
     rate = np.clip(rate, _MISREAD, 1 - _MISREAD)
     return np.where(seen, rate, 1 - rate)
 
@@ -35,7 +33,7 @@ def _mean(weights: Floats, power: int = 1) -> Floats:
     return weights @ _SIZES**power / weights.sum(axis=-1)
 
 
-def _from_table(seen: NDArray[np.bool_], ratio: float) -> Floats:
+def _from_table(seen: Flags, ratio: float) -> Floats:
     """Entries x traces x sizes: how well each size explains the building of the table."""
     weights = np.ones((len(seen) + 2, seen.shape[1], len(_SIZES)))
     for entry, column in enumerate(seen[..., None], 2):
@@ -49,13 +47,13 @@ def _from_table(seen: NDArray[np.bool_], ratio: float) -> Floats:
     return weights
 
 
-def split(seen: NDArray[np.bool_], facts: PublicFacts) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+def split(seen: Flags, facts: PublicFacts) -> tuple[Flags, Flags]:
     """Traces x operations, as the table's operations x traces, and passes x operations x traces."""
     table, loop = np.split(seen.T, [facts.table_operations])
     return table, loop.reshape(facts.passes, facts.digit_bits + 1, len(seen))
 
 
-def digit_scores(seen: NDArray[np.bool_], facts: PublicFacts) -> Floats:
+def digit_scores(seen: Flags, facts: PublicFacts) -> Floats:
     """Log likelihoods, digits from the top x values, from traces x operations."""
     ratio = facts.n / 2**facts.radix_bits
     table, loop = split(seen, facts)

@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab.traces import InputError
-from leaklab.traces.traceset import Progress
+from leaklab.traces import InputError, Progress
 
-from ..exponentiation.facts import PublicFacts
-from ..exponentiation.recovery import Recovery
-from ..exponentiation.search import checkpoints
+from ...keys.target import PublicFacts
+from ..exponentiation.recovery import Recovery, checkpoints
 from .guessing import LEAST_EVIDENCE, Guess, Reader, best
 from .power import Bins
 
@@ -48,20 +46,13 @@ def zemd(
     if len({value for value, _ in pilot}) < _PILOT:
         raise InputError(f"ZEMD needs at least {_PILOT} traces, each with an input of its own")
     bins = Bins(pilot[0][1], facts, steady=np.ptp([len(trace) for _, trace in pilot]) <= facts.jitter)
-    pending = chain(pilot, supply)
-    inputs: list[int] = []
-    power = []
-
-    for goal in checkpoints(_FIRST_TRY, limit, 1.5):
-        for value, trace in islice(pending, goal - len(inputs)):
-            inputs.append(value)
-            power.append(bins.of(trace))
-            if progress:
-                progress(len(inputs), limit)
+    binned = ((value, bins.of(trace)) for value, trace in chain(pilot, supply))
+    for taken in checkpoints(binned, _FIRST_TRY, limit, 1.5, progress):
+        inputs, power = map(list, zip(*taken, strict=True))
         reader = Reader(power, inputs, bins.per_operation, facts)
         exponent, rounds = reader.read(), reader.rounds
         clear = sum(best(guesses).evidence >= LEAST_EVIDENCE for guesses in rounds)
-        if exponent or len(inputs) < goal or (not clear and 4 * goal >= limit):
+        if exponent or (not clear and 4 * len(inputs) >= limit):
             break
     if progress:
         progress(1, 1)

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from ...keys.target import PublicFacts
+from ...signal.arrays import Floats
 from ...statistics.correlation import Correlation
-from ..exponentiation.facts import PublicFacts
 
 LEAST_EVIDENCE = 3.0  # so that noise lets one of a digit's guesses stand out once in a thousand times
 
@@ -23,7 +24,7 @@ class Guess:
     evidence: float  # -log10 of the chance that noise alone correlates as well
     reached: int  # the bin at which its latest value shows
     first: int  # the bin at which `curve` begins
-    curve: NDArray[np.float64] = field(repr=False)  # for each bin, the largest |r| of its values
+    curve: Floats = field(repr=False)  # for each bin, the largest |r| of its values
 
 
 class Reader:
@@ -32,9 +33,7 @@ class Reader:
     ) -> None:
         self._power, self._per_operation, self._facts = power, per_operation, facts
         self._table = facts.table(inputs)
-        self.rounds: list[
-            list[Guess]
-        ] = []  # of the attempt that went furthest; each has all guesses of a digit
+        self.rounds: list[list[Guess]] = []  # of the attempt that went furthest: each digit's guesses
 
     def read(self) -> int | None:
         if self._facts.window_bits is None:
@@ -49,7 +48,7 @@ class Reader:
         for top, state in enumerate(self._table[1:], 1):
             for _ in range(facts.digit_bits):
                 state = facts.multiply(state, state)[0]
-            rounds.append(self._next(top, state, 0, operations, rivals=len(self._table) - 1))
+            rounds.append(self._next(top, state, 0, operations, candidates=len(self._table) - 1))
         return sorted(rounds, key=lambda guesses: -best(guesses).evidence)[:_OPENINGS]
 
     def _read_on(self, guesses: list[Guess]) -> int | None:
@@ -79,7 +78,7 @@ class Reader:
         return None
 
     def _next(
-        self, prefix: int, state: list[int], first: int, operations: int, rivals: int = 1
+        self, prefix: int, state: list[int], first: int, operations: int, candidates: int = 1
     ) -> list[Guess]:
         """Every guess at the digit after `prefix`, held against so many operations from bin `first` on."""
         first = min(first, len(self._power[0]) - 1)
@@ -91,7 +90,7 @@ class Reader:
         parts = np.split(r, np.cumsum([len(values) for values in predictions[:-1]]))
         guesses = []
         for digit, (values, part) in enumerate(zip(predictions, parts, strict=True)):
-            evidence = _evidence(part, len(power)) - math.log10(rivals * len(predictions))
+            evidence = _evidence(part, len(power)) - math.log10(candidates * len(predictions))
             reached = first + int(part[-1].argmax() if len(part) < 3 else np.median(part[-3:].argmax(axis=1)))
             longer = prefix << self._facts.digit_bits | digit
             guesses.append(Guess(longer, values[-1], max(evidence, 0), reached, first, part.max(axis=0)))
@@ -111,7 +110,7 @@ def best(guesses: list[Guess]) -> Guess:
     return max(guesses, key=lambda guess: guess.evidence)
 
 
-def _evidence(r: NDArray[np.float64], traces: int) -> float:
+def _evidence(r: Floats, traces: int) -> float:
     """Fisher's combination of each value's best bin, from values x bins."""
     z = np.arctanh(np.minimum(r.max(axis=1), 0.999999)) * math.sqrt(traces - 3)
     surprise = float(np.maximum(-special.log_ndtr(-z) - math.log(2 * r.shape[1]), 1e-9).sum())

@@ -8,9 +8,9 @@ import pytest
 
 import leaklab
 from leaklab.analysis import PublicFacts
-from leaklab.analysis.attacks.exponentiation.search import confirmed_exponent
-from leaklab.analysis.attacks.exponentiation.tracking import Passes
-from leaklab.analysis.attacks.subtraction.seeing import Stopwatch, beyond_usual, subtractions
+from leaklab.analysis.attacks.subtraction.timing import Stopwatch, beyond_usual, subtractions
+from leaklab.analysis.keys.exponent import confirmed_exponent
+from leaklab.analysis.segmentation.tracking import Passes
 from leaklab.attacks.victim import Rig
 from leaklab.capture import Acquisition
 from leaklab.capture.recording.annotations import operation_starts

@@ -8,11 +8,11 @@ from sklearn.metrics import adjusted_rand_score
 
 from leaklab import analysis
 from leaklab.analysis.attacks.horizontal.clusters import cluster
+from leaklab.analysis.attacks.horizontal.confirm import prove
 from leaklab.analysis.attacks.horizontal.fetches import Fetches
-from leaklab.analysis.attacks.horizontal.layout import find_layouts
-from leaklab.analysis.attacks.horizontal.repair import prove
-from leaklab.analysis.attacks.horizontal.samples import Samples
-from leaklab.analysis.attacks.spa.confirm import PublicKey
+from leaklab.analysis.keys.rsa import PublicKey
+from leaklab.analysis.segmentation.window_loop import find_window_loops
+from leaklab.analysis.signal.samples import Samples
 from leaklab.api.operations import prepare
 from leaklab.capture import Acquisition, LeakageModel, SimulatorBench, Span, generate_key, trace_of
 from leaklab.capture.recording.annotations import operation_starts
@@ -79,10 +79,10 @@ def test_other_firmware_falls_too(choices):
 
 def test_operations_are_found_where_the_simulator_ran_them():
     starts = operation_starts(*set_up()[1])
-    [layout] = find_layouts(Samples(simulate()[0] * -0.25 + 3))
-    assert layout.width == 4
-    assert np.abs([*layout.table_squares, *layout.squares.ravel()] - starts["squares"]).max() < 32
-    found = [*layout.table_multiplications, *layout.multiplications]
+    [loop] = find_window_loops(Samples(simulate()[0] * -0.25 + 3))
+    assert loop.width == 4
+    assert np.abs([*loop.table_squares, *loop.squares.ravel()] - starts["squares"]).max() < 32
+    found = [*loop.table_multiplications, *loop.multiplications]
     assert np.abs(found - starts["multiplications"]).max() < 32
 
 
@@ -96,8 +96,10 @@ def test_the_public_key_repairs_digits_and_another_key_confirms_nothing():
     reading, key = analysis.horizontal(simulate()[0]).reading, simulate()[1]
     right = reading.digits
     wrong = np.where(np.isin(np.arange(72), [0, 30]), right ^ 2, right)
-    rivals = np.array([np.where(np.arange(72) == at, wrong ^ 2, wrong) for at in range(72)])
-    spoilt = type(reading)(**{**vars(reading), "digits": wrong, "rivals": rivals, "odds": -np.ones(72)})
+    candidates = np.array([np.where(np.arange(72) == at, wrong ^ 2, wrong) for at in range(72)])
+    spoilt = type(reading)(
+        **{**vars(reading), "digits": wrong, "candidates": candidates, "odds": -np.ones(72)}
+    )
     assert prove(PublicKey(key.n, key.e), spoilt).exponent == reading.exponent
     assert prove(PublicKey(generate_key(256, 2).n, key.e), spoilt) is None
 

@@ -9,7 +9,7 @@ def left_to_right(exponent):
 
 
 def trace_of(operations, square=40, multiply=56, common=60, noise=0.15, seed=0):
-    """Each operation is a shape of its own and then one that both kinds share."""
+    """Each operation is a shape of its own and then one that both classes share."""
     rng = np.random.default_rng(seed)
     own_square, own_multiply, shared = (
         2 * gaussian_filter1d(rng.normal(size=size), 1.5) for size in (square, multiply, common)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leaklab.analysis.attacks.spa.confirm import PublicKey, confirm, repair
+from leaklab.analysis.attacks.spa.confirm import confirm, enumerate_edits
 from leaklab.analysis.attacks.spa.grammar import (
     ORDERLY,
     exponent_of,
@@ -15,7 +15,8 @@ from leaklab.analysis.attacks.spa.grammar import (
     spells_window,
     window_width,
 )
-from leaklab.analysis.attacks.spa.reading import Run
+from leaklab.analysis.attacks.spa.reading import OperationRun
+from leaklab.analysis.keys.rsa import PublicKey
 from leaklab.capture import generate_key
 from tests.analysis.spa.synthetic import left_to_right
 
@@ -28,7 +29,7 @@ def run_of(operations, doubtful=()):
     evidence = np.where(flags(operations), 12.0, -12.0)
     evidence[list(doubtful)] /= 10
     starts = 100.0 * np.arange(len(operations))
-    return Run(starts, starts + 100, evidence, "left-to-right")
+    return OperationRun(starts, starts + 100, evidence, "left-to-right")
 
 
 @given(st.integers(2, 2**80))
@@ -92,7 +93,7 @@ def test_the_public_key_repairs_doubtful_operations_and_a_lost_end(bits):
     misread = "".join("S" if index in lost else kind for index, kind in enumerate(true))[:-1]
     run = run_of(misread, [*lost, *range(100, 106)])
     assert confirm(public, [run]) is None
-    found = repair(public, run)
+    found = enumerate_edits(public, run)
     assert (found.exponent, found.corrected) == (key.d, 4)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from leaklab.analysis import plot_spa, spa
-from leaklab.analysis.attacks.spa.framed import read_framed
+from leaklab.analysis.attacks.spa.triggered import read_triggered
 from leaklab.capture import write_key
 from leaklab.traces import InputError
 from tests.analysis.spa import synthetic
@@ -34,8 +34,8 @@ def test_a_window_that_ends_within_a_bit_is_not_taken_for_the_whole_loop():
     whole = spa(trace)
     assert whole.exponent == key.d
     multiplication = [each for each in whole.operations if each.kind == "multiply"][5]
-    assert read_framed(trace[: multiplication.start + 500]) is None
-    assert f"{key.d:b}".startswith("1" + read_framed(trace[: multiplication.stop]).bits)
+    assert read_triggered(trace[: multiplication.start + 500]) is None
+    assert f"{key.d:b}".startswith("1" + read_triggered(trace[: multiplication.stop]).bits)
 
 
 def test_the_public_operation_shows_all_but_the_last_bit_of_e():

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from leaklab.traces import InputError, Progress, Trace
 
+from .arrays import Floats
+
 MOST_FRAMES = 1 << 22  # at the finest level: over 150 for each operation of a 16,384-bit exponent
 _FEWEST_FRAMES = 32
 _PIECE = 1 << 21
@@ -22,7 +24,7 @@ class Level:
     step: int
     frames: Signal
 
-    def at(self, positions: NDArray[np.float64]) -> NDArray[np.float64]:
+    def at(self, positions: Floats) -> Floats:
         """Values between frames; NaN outside the trace."""
         left = np.clip(positions.astype(np.intp), 0, len(self.frames) - 2)
         share = positions - left
@@ -31,8 +33,8 @@ class Level:
 
 
 @dataclass(frozen=True)
-class Pyramid:
-    """Levels from fine to coarse, each half as long as the one before, in units of the trace's own spread."""
+class Decimation:
+    """Levels from fine to coarse, each half as long as the one before, scaled to unit variance."""
 
     levels: list[Level]
     samples: int
@@ -40,7 +42,7 @@ class Pyramid:
     scale: float  # 0 for a flat trace
 
     @classmethod
-    def read(cls, trace: NDArray[Any] | Trace, progress: Progress | None = None) -> "Pyramid":
+    def read(cls, trace: NDArray[Any] | Trace, progress: Progress | None = None) -> "Decimation":
         step = max(1, -(-len(trace) // MOST_FRAMES))
         means = _block_means(trace, step, progress)
         offset = float(means.mean())
@@ -57,7 +59,7 @@ class Pyramid:
         return next((each for each in self.levels[::-1] if samples >= frames * each.step), self.levels[0])
 
 
-def _block_means(trace: NDArray[Any] | Trace, step: int, progress: Progress | None) -> NDArray[np.float64]:
+def _block_means(trace: NDArray[Any] | Trace, step: int, progress: Progress | None) -> Floats:
     means = np.empty(len(trace) // step)
     frames = max(1, _PIECE // step)
     for start in range(0, len(means), frames):

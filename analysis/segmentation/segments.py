@@ -1,17 +1,13 @@
-"""What an operation looks like, and how a stretch of the trace departs from it."""
+"""What an operation looks like, and how a segment of the trace departs from it."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 
-from leaklab.analysis.signal.warp import warp
-
-from .pyramid import Level
-
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
+from ..signal.arrays import Flags, Floats, Integers
+from ..signal.decimation import Level
+from ..signal.warp import warp
 
 FRAMES = 96  # in an operation as it is compared, or up to twice that
 _EXAMPLES = 32  # operations that a shape is learnt from
@@ -20,7 +16,7 @@ _CEILING = 40.0  # on one point's squared error, likewise
 
 
 @dataclass(frozen=True)
-class Stretches:
+class Segments:
     """Parts of a trace, in order. Positions are in frames of the level, and need not be whole."""
 
     level: Level
@@ -30,8 +26,8 @@ class Stretches:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, chosen: NDArray[np.intp] | Flags) -> "Stretches":
-        return Stretches(self.level, self.starts[chosen], self.stops[chosen])
+    def __getitem__(self, chosen: Integers | Flags) -> "Segments":
+        return Segments(self.level, self.starts[chosen], self.stops[chosen])
 
     @property
     def lengths(self) -> Floats:
@@ -47,13 +43,13 @@ class Stretches:
         rows = self.level.at(self.starts[:, None] + self.lengths[:, None] * np.arange(points) / points)
         return np.nan_to_num(rows - np.nanmean(rows, axis=1, keepdims=True))
 
-    def examples(self, members: Flags | None = None) -> "Stretches":
-        """Enough of the members to learn from, spread evenly."""
+    def examples(self, members: Flags | None = None) -> "Segments":
+        """Enough of the members to learn from, standard deviation evenly."""
         indices = np.arange(len(self)) if members is None else np.flatnonzero(members)
         return self[indices[np.linspace(0, len(indices) - 1, min(len(indices), _EXAMPLES)).astype(np.intp)]]
 
     def noise(self) -> float:
-        """The variance by which a stretch differs from the one most like it, whatever their kinds."""
+        """The variance by which a segment differs from the one most like it, whatever their classes."""
         rows = self.rows(round(np.median(self.lengths)))
         distances = ((rows[:, None] - rows) ** 2).mean(axis=2) + np.diag(np.full(len(rows), np.inf))
         return max(float(np.median(distances.min(axis=1))) / 2, 1e-4 * float(rows.var()), 1e-12)
@@ -61,29 +57,32 @@ class Stretches:
 
 @dataclass(frozen=True)
 class Match:
-    """Stretches of the trace warped onto a shape, one a row."""
+    """Segments of the trace warped onto a shape, one a row."""
 
     errors: Floats  # at each point, without drift; NaN outside the trace
-    positions: Floats  # where in the trace each point lies, and then where the stretch stops
+    positions: Floats  # where in the trace each point lies, and then where the segment stops
 
 
 @dataclass(frozen=True)
 class Shape:
     mean: Floats
     noise: float  # variance about the mean
-    lengths: tuple[float, float]  # the least and the most of the stretches that it must be able to match
+    lengths: tuple[float, float]  # the least and the most of the segments that it must be able to match
 
     @classmethod
-    def learn(cls, examples: Stretches, noise: float, lengths: tuple[float, float]) -> "Shape":
+    def learn(cls, examples: Segments, noise: float, lengths: tuple[float, float]) -> "Shape":
         """The average of the examples, warped onto one another."""
         usual = np.quantile(examples.lengths, 0.6, method="nearest")
         typical = np.argsort(np.abs(examples.lengths - usual), kind="stable")[: max(1, len(examples) // 4)]
         shape = cls(np.median(examples[typical].rows(round(usual)), axis=0), noise, lengths)
-        errors = np.nan_to_num(shape.match(examples.level, examples.starts, examples.stops).errors)
+        errors = np.nan_to_num(shape.fit(examples).errors)
         return replace(shape, mean=shape.mean + errors.mean(axis=0))
 
     def __len__(self) -> int:
         return len(self.mean)
+
+    def fit(self, segments: Segments) -> Match:
+        return self.match(segments.level, segments.starts, segments.stops)
 
     def match(self, level: Level, starts: Floats | None, stops: Floats | None) -> Match:
         """Warp the trace onto this shape, from `starts` on, up to `stops`, or between the two."""
@@ -127,8 +126,8 @@ def _mean_inside(rows: Floats, width: int | None) -> Floats:
     return total / np.maximum(count, 1e-9)
 
 
-def spans(match: Match, knots: int) -> tuple[Floats, NDArray[np.intp]]:
-    """How long each stretch takes between any two of so many points of the shape, and those pairs."""
+def spans(match: Match, knots: int) -> tuple[Floats, Integers]:
+    """How long each segment takes between any two of so many points of the shape, and those pairs."""
     points = np.unique(np.linspace(0, match.positions.shape[1] - 1, knots).round().astype(np.intp))
     pairs = points[np.column_stack(np.triu_indices(len(points), 1))]
     return match.positions[:, pairs[:, 1]] - match.positions[:, pairs[:, 0]], pairs

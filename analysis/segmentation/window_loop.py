@@ -2,15 +2,17 @@
 
     table:  S M  S M  ...  S M     top digit     loop:  S S S S fetch M  S S S S fetch M  ...
 
-Every operation of one kind takes the same time, so one average shape of each kind finds them all.
+Every operation of one class takes the same time, so one average shape of each class finds them all.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from .rhythm import Rhythm, rhythms
-from .samples import Floats, Integers, Samples, UnreadableError, agreement, best_stretch
+from ..signal.arrays import Floats, Integers
+from ..signal.changes import agreement, best_interval, change_point
+from ..signal.samples import Samples, UnreadableError
+from .loop_period import LoopPeriod, loop_periods
 
 _SHAPE = 1 << 13  # samples of an operation that serve to find it
 _ALIKE = 0.75  # of the usual correlation with a shape
@@ -18,7 +20,7 @@ _FEWEST = 12  # iterations
 
 
 @dataclass(frozen=True)
-class Layout:
+class WindowLoop:
     """Positions are the samples at which things start."""
 
     width: int  # bits in a digit
@@ -43,7 +45,7 @@ class Layout:
         return int(self.multiplications[-1]) + self.multiplication
 
 
-def find_layouts(samples: Samples) -> list[Layout]:
+def find_window_loops(samples: Samples) -> list[WindowLoop]:
     """One exponentiation, or the two of CRT."""
     first = _find(samples, 0, len(samples))
     if len(samples) - first.stop < 0.9 * (first.stop - first.start):
@@ -54,13 +56,13 @@ def find_layouts(samples: Samples) -> list[Layout]:
         return [first]
 
 
-def _find(samples: Samples, start: int, stop: int) -> Layout:
+def _find(samples: Samples, start: int, stop: int) -> WindowLoop:
     failures = []
-    for rhythm in rhythms(samples, start, stop):
-        ends = _follow(samples, rhythm)
+    for timing in loop_periods(samples, start, stop):
+        ends = _follow(samples, timing)
         if len(ends) >= _FEWEST:
             try:
-                return _lay_out(samples, rhythm, ends)
+                return _segment(samples, timing, ends)
             except UnreadableError as failure:
                 failures.append(failure)
     raise next(iter(failures), None) or UnreadableError(
@@ -69,30 +71,30 @@ def _find(samples: Samples, start: int, stop: int) -> Layout:
     )
 
 
-def _follow(samples: Samples, rhythm: Rhythm) -> Integers:
+def _follow(samples: Samples, timing: LoopPeriod) -> Integers:
     """The end of each run of squares, from the anchor outwards until the loop stops."""
-    length = min(rhythm.square, _SHAPE)
-    backs = length + rhythm.square * np.arange(rhythm.width)
-    shape = samples.rows(rhythm.anchor - backs, length).mean(axis=0)
+    length = min(timing.square, _SHAPE)
+    backs = length + timing.square * np.arange(timing.width)
+    shape = samples.rows(timing.anchor - backs, length).mean(axis=0)
 
     def step(near: int) -> tuple[int, float]:
-        end = samples.locate(shape, near - length, rhythm.slack)[0] + length
+        end = samples.locate(shape, near - length, timing.slack)[0] + length
         return end, min(samples.locate(shape, end - back, 0)[1] for back in backs[[0, -1]].tolist())
 
-    usual = max(step(rhythm.anchor + sign * rhythm.period)[1] for sign in (-1, 1))
+    usual = max(step(timing.anchor + sign * timing.period)[1] for sign in (-1, 1))
     if usual < 6 / np.sqrt(length):
         return np.array([], int)
-    ends = [rhythm.anchor]
+    ends = [timing.anchor]
     for sign in (-1, 1):
-        end, match = step(rhythm.anchor + sign * rhythm.period)
+        end, match = step(timing.anchor + sign * timing.period)
         while match > _ALIKE * usual:
             ends.append(end)
-            end, match = step(end + sign * rhythm.period)
+            end, match = step(end + sign * timing.period)
     return np.sort(ends)
 
 
-def _lay_out(samples: Samples, rhythm: Rhythm, ends: Integers) -> Layout:
-    square, width = rhythm.square, rhythm.width
+def _segment(samples: Samples, timing: LoopPeriod, ends: Integers) -> WindowLoop:
+    square, width = timing.square, timing.width
     ends = ends + _true_end(samples, ends, square)
     squares = ends[:, None] - square * np.arange(width, 0, -1)
 
@@ -100,18 +102,18 @@ def _lay_out(samples: Samples, rhythm: Rhythm, ends: Integers) -> Layout:
     length = min(square, _SHAPE)
     tail = samples.rows(squares[1:33, 0] - length, length).mean(axis=0)
     usual = samples.locate(tail, int(squares[-1, 0]) - length, 0)[1]
-    last, match = samples.locate(tail, int(squares[-1, 0]) + rhythm.period - length, rhythm.slack)
+    last, match = samples.locate(tail, int(squares[-1, 0]) + timing.period - length, timing.slack)
     if match < _ALIKE * usual:
         raise UnreadableError("it ends before the exponent loop does; record all of the phase `core`")
     stops = np.append(squares[1:, 0], last + length)
 
-    table_stops = _table(samples, tail, usual, int(squares[0, 0]), rhythm)
+    table_stops = _table(samples, tail, usual, int(squares[0, 0]), timing)
     multiplication = _shared_length(samples, stops, table_stops, int((stops - ends).min()))
     shape = samples.rows(squares[:32, 1], length).mean(axis=0)
     table_squares = [
         samples.locate(shape, stop - multiplication - square, square // 8)[0] for stop in table_stops.tolist()
     ]
-    return Layout(
+    return WindowLoop(
         width,
         square,
         multiplication,
@@ -123,21 +125,21 @@ def _lay_out(samples: Samples, rhythm: Rhythm, ends: Integers) -> Layout:
 
 
 def _true_end(samples: Samples, ends: Integers, square: int) -> int:
-    """How far off the ends are. Averages show it better than the one iteration that gave the rhythm."""
+    """How far off the ends are. Averages show it better than the one iteration that gave the period."""
     reach = min(square // 4, 1024)
     last, before = (samples.rows(ends[:64] - reach - back, 2 * reach).mean(axis=0) for back in (0, square))
-    return best_stretch(agreement(last, before, 16))[1] - reach
+    return best_interval(agreement(last, before, 16))[1] - reach
 
 
-def _table(samples: Samples, tail: Floats, usual: float, loop: int, rhythm: Rhythm) -> Integers:
+def _table(samples: Samples, tail: Floats, usual: float, loop: int, timing: LoopPeriod) -> Integers:
     """The ends of the multiplications that build the table, found backwards from the loop."""
-    square, length = rhythm.square, len(tail)
-    rest = rhythm.period - rhythm.width * square
+    square, length = timing.square, len(tail)
+    rest = timing.period - timing.width * square
     # Squares end as multiplications do, so each search stops short of the square between two of them.
     earliest, latest = loop - max(square // 2, rest - square), loop
-    longest = min(rest + rhythm.slack, square * 15 // 8)  # that a multiplication can be
+    longest = min(rest + timing.slack, square * 15 // 8)  # that a multiplication can be
     stops: list[int] = []
-    for _ in range(2 ** (rhythm.width - 1) - 1):
+    for _ in range(2 ** (timing.width - 1) - 1):
         reach = (latest - earliest) // 2
         start, match = samples.locate(tail, earliest + reach - length, reach)
         if match < _ALIKE * usual or start + length < 2 * square:
@@ -151,9 +153,5 @@ def _table(samples: Samples, tail: Floats, usual: float, loop: int, rhythm: Rhyt
 
 def _shared_length(samples: Samples, stops: Integers, table_stops: Integers, longest: int) -> int:
     """The length of a multiplication: what precedes it in the loop is unlike what does in the table."""
-    loop, table = (
-        sum(samples.piece(stop - longest, longest) for stop in each.tolist()) / np.float32(len(each))
-        for each in (stops[:32], table_stops)
-    )
-    odds = agreement(np.asarray(loop), np.asarray(table), 64)
-    return longest - int(np.cumsum(odds, dtype=np.float64).argmin()) - 1
+    loop, table = (samples.rows(each - longest, longest).mean(axis=0) for each in (stops[:32], table_stops))
+    return longest - change_point(agreement(loop, table, 64))

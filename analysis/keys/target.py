@@ -1,4 +1,4 @@
-"""What an attacker may know of an RSA exponentiation, and the arithmetic that follows from it."""
+"""The target's parameters: what an attacker may know of an RSA exponentiation, and its arithmetic."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from functools import cached_property
 
 from leaklab.traces import InputError
 
-from ..spa.confirm import PublicKey
+from .rsa import PublicKey
 
 
 @dataclass(frozen=True)

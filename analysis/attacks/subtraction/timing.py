@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from ..exponentiation.facts import PublicFacts
-from ..exponentiation.tracking import Indices, Landmarks, Passes
+from ...keys.target import PublicFacts
+from ...segmentation.tracking import Anchors, Passes
+from ...signal.arrays import Flags, Integers
 
-_MULTIPLICATION = 1.15  # in squares, roughly; it only has to put a landmark inside each operation
+_MULTIPLICATION = 1.15  # in squares, roughly; it only has to put an anchor inside each operation
 
 
 class Stopwatch:
-    """Times every operation against a reference trace, from a landmark within it to one in the next."""
+    """Times every operation against a reference trace, from an anchor within it to one in the next."""
 
     def __init__(self, reference: NDArray[Any], facts: PublicFacts) -> None:
         passes = Passes(reference, facts)
@@ -27,18 +28,18 @@ class Stopwatch:
             middles += [previous + square * (_MULTIPLICATION / 2 + 0.5 + index) for index in range(count)]
             middles.append(this)
         half = 0.3 * passes.operation
-        self._landmarks = Landmarks(reference, [(int(at - half), int(at + half)) for at in middles], facts)
+        self._anchors = Anchors(reference, [(int(at - half), int(at + half)) for at in middles], facts)
         self._length = len(reference)
 
-    def delays(self, trace: NDArray[Any]) -> Indices:
+    def delays(self, trace: NDArray[Any]) -> Integers:
         """By how many samples each operation outlasts that of the reference."""
-        return np.diff(self._landmarks.lags(trace), append=len(trace) - self._length)
+        return np.diff(self._anchors.lags(trace), append=len(trace) - self._length)
 
 
-def beyond_usual(delays: Indices) -> Indices:
+def beyond_usual(delays: Integers) -> Integers:
     """Traces x operations, counted from each operation's commonest time. Most have no subtraction."""
     return delays - stats.mode(delays, axis=0).mode
 
 
-def subtractions(unusual: Indices, facts: PublicFacts) -> NDArray[np.bool_]:
+def subtractions(unusual: Integers, facts: PublicFacts) -> Flags:
     return np.abs(unusual) > facts.samples_per_cycle

@@ -1,4 +1,4 @@
-"""Finding operations in a trace so noisy that no single stretch can serve as a landmark.
+"""Finding operations in a trace so noisy that no single segment can serve as a motif.
 
 This leans on a steady clock instead: the autocorrelation suggests a length, and shapes are averaged over
 the best chain of operations of about that length, again and again, until they stand out of the noise.
@@ -7,13 +7,12 @@ the best chain of operations of about that length, again and again, until they s
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import signal
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
-from .landmarks import MOST_MARKS, busiest
-from .pyramid import Level, Pyramid, Signal
-from .shapes import Floats
+from ..signal.arrays import Floats, Integers
+from ..signal.decimation import Decimation, Level, Signal
+from ..signal.matching import products
+from .motifs import MOST_MARKS, busiest
 
 _LAGS = 80, 160  # frames; each level covers one octave
 _SHORTEST = 20  # lag at the finest level
@@ -23,12 +22,10 @@ _SEEDS = 3
 _ROUNDS = 5
 _ENERGY = 25  # of a shape over the noise's variance; less, and the chain itself would slip
 
-Marks = NDArray[np.intp]
 
-
-def find_beats(pyramid: Pyramid) -> Iterator[Floats]:
+def periodic_marks(scales: Decimation) -> Iterator[Floats]:
     """For the likeliest lengths of an operation, one mark in each operation, in samples."""
-    hypotheses = [found for level in pyramid.levels if (found := _period(level, level is pyramid.levels[0]))]
+    hypotheses = [found for level in scales.levels if (found := _period(level, level is scales.levels[0]))]
     for _, period, level in sorted(hypotheses, key=lambda each: -each[0])[:_HYPOTHESES]:
         frames = level.frames - uniform_filter1d(level.frames, period | 1)
         if (marks := _track(frames, period)) is not None:
@@ -42,14 +39,14 @@ def _period(level: Level, finest: bool) -> tuple[float, int, Level] | None:
         return None
     frames = level.frames[max(0, len(level.frames) // 2 - (1 << 16)) :][: 1 << 17]
     frames = frames - uniform_filter1d(frames, 33)
-    lags = signal.correlate(frames, frames[: -high - 1], "valid")
+    lags = products(frames, frames[: -high - 1])
     lags /= lags[0] + 1e-30
     period = low + int(lags[low : high + 1].argmax())
     chance = np.sqrt(2 * np.sum(lags[:8] ** 2) / len(frames))
     return (float(lags[period]), period, level) if lags[period] > 5 * chance else None
 
 
-def _track(frames: Signal, period: int) -> Marks | None:
+def _track(frames: Signal, period: int) -> Integers | None:
     excerpt, gaps = busiest(frames), [(int(0.7 * period), int(1.42 * period))]
     width = gaps[0][0]
     liveliest = np.argsort(-uniform_filter1d(excerpt**2, width)[width : -2 * width : width])[:_SEEDS]
@@ -68,15 +65,17 @@ def _track(frames: Signal, period: int) -> Marks | None:
     return _chain(frames, shapes, gaps) if energy > _ENERGY * noise else None
 
 
-def _settle(frames: Signal, shapes: list[Signal], gaps: list[tuple[int, int]]) -> tuple[list[Signal], Marks]:
+def _settle(
+    frames: Signal, shapes: list[Signal], gaps: list[tuple[int, int]]
+) -> tuple[list[Signal], Integers]:
     for _ in range(_ROUNDS):
         marks = _chain(frames, shapes, gaps)
         shapes = _averages(frames, marks, gaps)
     return shapes, marks
 
 
-def _averages(frames: Signal, marks: Marks, gaps: list[tuple[int, int]]) -> list[Signal]:
-    """For each range of gaps, the mean of the stretches that such a gap follows."""
+def _averages(frames: Signal, marks: Integers, gaps: list[tuple[int, int]]) -> list[Signal]:
+    """For each range of gaps, the mean of the segments that such a gap follows."""
     shapes = []
     for low, high in gaps:
         starts = marks[:-1][(np.diff(marks) >= low) & (np.diff(marks) <= high)]
@@ -84,13 +83,13 @@ def _averages(frames: Signal, marks: Marks, gaps: list[tuple[int, int]]) -> list
     return shapes
 
 
-def _chain(frames: Signal, shapes: list[Signal], gaps: list[tuple[int, int]]) -> Marks:
+def _chain(frames: Signal, shapes: list[Signal], gaps: list[tuple[int, int]]) -> Integers:
     """The likeliest chain of shapes from end to end of the frames, each followed after one of its gaps."""
     step, reach, count = min(low for low, _ in gaps), max(high for _, high in gaps), len(frames)
     # totals[k, reach + t] is the score of the best chain whose last shape is number k and starts at t.
     totals = np.full((len(shapes), reach + count), -np.inf)
     for total, shape in zip(totals, shapes, strict=True):
-        scores = signal.oaconvolve(frames, shape[::-1], "valid") - shape @ shape / 2
+        scores = products(frames, shape) - shape @ shape / 2
         total[reach : reach + len(scores)] = scores
     best = np.zeros(count)
     for start in range(step, count, step):
@@ -111,7 +110,7 @@ def _chain(frames: Signal, shapes: list[Signal], gaps: list[tuple[int, int]]) ->
             total[reach + marks[-1] - high : reach + marks[-1] - low + 1]
             for total, (low, high) in zip(totals, gaps, strict=True)
         ]
-        kind = int(np.argmax([each.max() for each in options]))
-        if options[kind].max() <= (0 if marks[-1] < reach else -np.inf):
+        number = int(np.argmax([each.max() for each in options]))
+        if options[number].max() <= (0 if marks[-1] < reach else -np.inf):
             return np.array(marks[::-1])
-        marks.append(marks[-1] - gaps[kind][1] + int(options[kind].argmax()))
+        marks.append(marks[-1] - gaps[number][1] + int(options[number].argmax()))

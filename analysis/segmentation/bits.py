@@ -1,7 +1,7 @@
 """Reading a left-to-right loop that a trigger frames, sample for sample and however few its bits.
 
 Such a trace opens with a square, so it brings its own template. Under a steady clock that opening comes back
-exactly where each bit begins, and nowhere else. The bits must then tile the trace to its last sample, in just
+exactly where each bit begins, and nowhere else. The bits must then fill the trace to its last sample, in just
 two lengths: a square for a 0, and a square and a multiplication for a 1.
 """
 
@@ -11,37 +11,36 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import signal
 from scipy.ndimage import maximum_filter1d
 
 from leaklab.traces import Trace
 
-from .landmarks import MOST_MARKS
-from .pyramid import Signal
-from .reading import Reading, Run
-from .shapes import Flags, Floats
+from ..signal.arrays import Flags, Floats, Integers
+from ..signal.changes import change_point
+from ..signal.decimation import Signal
+from ..signal.matching import products, window_sums
+from .motifs import MOST_MARKS
 
 _WIDTHS = 128, 1 << 19  # of the opening, in samples
-_SHARES = 0.45, 1.0  # of a square; less would match the products inside both kinds
+_SHARES = 0.45, 1.0  # of a square; less would match the products inside both classes
 _FEWEST = 4  # bits after the leading 1
-_HALVES = 48  # bits, from which a trace may hold two loops
+_CRT_BITS = 48  # from which a trace may hold two loops
 _RATIOS = 1.8, 3.0  # of a 1's length to a 0's
 _SLACK = 0.04  # of a square, by which a bit's length may stray from the usual
 _SET_UP = 0.3  # of a square: the longest set-up before the loop
-_FAINTEST = 0.3  # likeness
+_FAINTEST = 0.3  # similarity
 _MISSED = 12  # returns in a row that may be faint
 _BLOCKS = 8  # into which the opening's width is divided, to look for peaks
 _PIECE = 1 << 21
-_SURE = 12.0  # log odds
 
 Samples = NDArray[Any] | Trace
 
 
 @dataclass(frozen=True)
-class Tiling:
+class BitSegments:
     edges: Floats  # of the bits, in samples
     ones: Flags  # none, if all are of one length
-    likeness: float  # of the usual return to the opening
+    similarity: float  # of the usual return to the opening
 
     @property
     def square(self) -> float:
@@ -51,25 +50,17 @@ class Tiling:
     def bits(self) -> str:
         return "".join("01"[one] for one in self.ones.tolist())
 
-    def reading(self) -> Reading:
-        lengths, square = np.diff(self.edges), self.square
-        both = float(np.median(lengths[self.ones])) if self.ones.any() else square
-        edges = np.sort(np.append(self.edges, self.edges[:-1][self.ones] + square))
-        evidence = np.where(np.isin(edges[:-1], self.edges), -_SURE, _SURE)
-        run = Run(edges[:-1], edges[1:], evidence, "left-to-right", converted=bool(edges[0]))
-        spread = np.std(lengths - np.where(self.ones, both, square)) + 1
-        strength = self.likeness / max(1 - self.likeness, 0.01)
-        seam = int(np.searchsorted(edges, self.edges[_seam(lengths[:-1], self.ones[:-1], self.edges[0])]))
-        runs = [run[:seam], run[seam:]] if seam else [run]
-        return Reading(runs, float((both - square) / spread), strength, both / square - 1 or 1, 1)
+    @property
+    def second_loop(self) -> int:
+        return _second_loop(np.diff(self.edges)[:-1], self.ones[:-1], self.edges[0])
 
 
-def tile(samples: Samples) -> Tiling | None:
-    """The trace as a row of bits; failing that as a row of equal tiles, the shortest such."""
+def segment_bits(samples: Samples) -> BitSegments | None:
+    """The trace as a row of bits; failing that as a row of equal segments, the shortest such."""
     best = None
     width = min(_WIDTHS[1], len(samples) / _FEWEST / 1.5)
     while width >= max(_WIDTHS[0], len(samples) / MOST_MARKS / 2):
-        found = _tiling(samples, round(width))
+        found = _segmented(samples, round(width))
         if found and (not best or len(found.ones) > len(best.ones)):
             best = found
         if best and 1 < best.ones.sum() < len(best.ones) - 1:
@@ -78,7 +69,7 @@ def tile(samples: Samples) -> Tiling | None:
     return best
 
 
-def _tiling(samples: Samples, width: int) -> Tiling | None:
+def _segmented(samples: Samples, width: int) -> BitSegments | None:
     """Look at ever more of the trace, for as long as the opening comes back at fitting distances."""
     stop = 12 * width
     while True:
@@ -91,20 +82,20 @@ def _tiling(samples: Samples, width: int) -> Tiling | None:
                 continue
             if not whole:
                 break
-            if closed := _closed(Tiling(edges, ones, float(np.median(heights[chosen]))), samples):
+            if closed := _closed(BitSegments(edges, ones, float(np.median(heights[chosen]))), samples):
                 return closed
         else:
             return None
         stop *= 8
 
 
-def _returns(samples: Samples, width: int, stop: int) -> tuple[NDArray[np.intp], Floats]:
+def _returns(samples: Samples, width: int, stop: int) -> tuple[Integers, Floats]:
     """Where the opening is more alike than anywhere within its width, and how alike, up to 1."""
     opening, block = samples[:width], width // _BLOCKS
     piece = max(_PIECE // block, 4 * _BLOCKS) * block
     places, heights = [], []
     for start in range(0, stop - width - block + 1, piece):
-        at, height = likeness(samples[start : min(stop, start + piece + width - 1)], opening, block)
+        at, height = similarity(samples[start : min(stop, start + piece + width - 1)], opening, block)
         places.append(start + at)
         heights.append(height)
     best = np.concatenate(heights)
@@ -112,14 +103,13 @@ def _returns(samples: Samples, width: int, stop: int) -> tuple[NDArray[np.intp],
     return np.concatenate(places)[peaks], best[peaks]
 
 
-def likeness(samples: NDArray[Any], shape: NDArray[Any], block: int) -> tuple[NDArray[np.intp], Floats]:
+def similarity(samples: NDArray[Any], shape: NDArray[Any], block: int) -> tuple[Integers, Floats]:
     """In each block of places, where the shape fits best, and how well: 1 if equal, 0 if unrelated."""
     samples, shape = _detail(samples), _detail(shape)
-    products = signal.oaconvolve(samples, shape[::-1], "valid")
-    blocks = products[: len(products) // block * block].reshape(-1, block)
+    sums = products(samples, shape)
+    blocks = sums[: len(sums) // block * block].reshape(-1, block)
     at = blocks.argmax(axis=1) + block * np.arange(len(blocks))
-    energy = np.append(0, np.cumsum(samples**2, dtype=np.float64))
-    return at, 2 * products[at] / (energy[at + len(shape)] - energy[at] + shape @ shape + 1e-30)
+    return at, 2 * sums[at] / (window_sums(samples**2, len(shape))[at] + shape @ shape + 1e-30)
 
 
 def _detail(samples: NDArray[Any]) -> Signal:
@@ -134,7 +124,7 @@ def _tiers(heights: Floats) -> Iterator[Flags]:
         yield heights >= ordered[last]
 
 
-def _filled(edges: Floats, places: NDArray[np.intp], stop: int) -> Floats:
+def _filled(edges: Floats, places: Integers, stop: int) -> Floats:
     """With the fainter peaks that divide a long gap into bits.
 
     At less than one sample a cycle, the opening comes back clearly only where the samples fall as they did.
@@ -169,19 +159,19 @@ def _ones(lengths: Floats, width: int, whole: bool) -> Flags | None:
     ones = lengths > 1.5 * lengths.min()
     square = np.median(lengths[~ones])
     both = np.median(lengths[ones]) if ones.any() else square
-    # Tiles of one length may all be ones.
+    # Segments of one length may all be ones.
     shortest = _SHARES[0] / (1 if ones.any() else _RATIOS[1])
     strays = np.abs(lengths - np.where(ones, both, square))
-    if seam := _seam(lengths, ones):
-        strays[seam - 1] *= _SLACK / _SET_UP
+    if second_loop := _second_loop(lengths, ones):
+        strays[second_loop - 1] *= _SLACK / _SET_UP
     fitting = shortest < width / square < _SHARES[1] and strays.max() < _SLACK * square
     fitting &= abs(both - 2 * square) > 0.005 * square  # just twice the length is a return that was missed
     return ones if fitting and (not ones.any() or _RATIOS[0] < both / square < _RATIOS[1]) else None
 
 
-def _seam(lengths: Floats, ones: Flags, set_up: float = 0) -> int:
+def _second_loop(lengths: Floats, ones: Flags, set_up: float = 0) -> int:
     """The first bit of a second loop, as under CRT, where half-way the set-up comes again; or 0."""
-    if len(lengths) < _HALVES or not ones.any():
+    if len(lengths) < _CRT_BITS or not ones.any():
         return 0
     excess = lengths - np.where(ones, lengths[ones].min(), lengths[~ones].min())
     second, first = np.argsort(excess)[-2:]
@@ -189,31 +179,31 @@ def _seam(lengths: Floats, ones: Flags, set_up: float = 0) -> int:
     return int(first + 1) if longest and abs(first - len(ones) / 2) < 12 else 0
 
 
-def _closed(tiling: Tiling, samples: Samples) -> Tiling | None:
+def _closed(segmented: BitSegments, samples: Samples) -> BitSegments | None:
     """With its last bit, if the trace ends as a loop does and not as a window may."""
-    ones, square, lengths = tiling.ones, tiling.square, np.diff(tiling.edges)
-    edges = tiling.edges + _set_up(tiling, samples)
+    ones, square, lengths = segmented.ones, segmented.square, np.diff(segmented.edges)
+    edges = segmented.edges + _set_up(segmented, samples)
     rest = len(samples) - edges[-1]
     whole = np.append(edges, len(samples))
     for one in (False, True):
         if np.any(np.abs(lengths[ones == one] - rest) < _SLACK * square / 2):
-            return Tiling(whole, np.append(ones, one), tiling.likeness)
+            return BitSegments(whole, np.append(ones, one), segmented.similarity)
     if ones.any() or not _RATIOS[0] < max(rest / square, square / max(rest, 1)) < _RATIOS[1]:
         return None
-    # The last bit is the only one of its value. It has no like, but both kinds end with the same reduction.
+    # The last bit is the only one of its value. It has no like, but both classes end with the same reduction.
     width, slack = (round(share * min(rest, square)) for share in (0.35, _SLACK))
     closing = samples[len(samples) - width :]
     ends = (samples[round(edge) - width - slack : round(edge) + slack] for edge in edges[1:9])
-    if max(likeness(end, closing, 1)[1].max() for end in ends) < 0.7 * tiling.likeness:
+    if max(similarity(end, closing, 1)[1].max() for end in ends) < 0.7 * segmented.similarity:
         return None
-    return Tiling(whole, np.append(ones, True) ^ (rest < square), tiling.likeness)
+    return BitSegments(whole, np.append(ones, True) ^ (rest < square), segmented.similarity)
 
 
-def _set_up(tiling: Tiling, samples: Samples) -> int:
+def _set_up(segmented: BitSegments, samples: Samples) -> int:
     """How many samples pass before the opening is like its returns, which all come so much early."""
-    width = round(_SET_UP * tiling.square * 1.3)
+    width = round(_SET_UP * segmented.square * 1.3)
     opening, *returns = (
-        _detail(samples[round(edge) : round(edge) + width]) for edge in tiling.edges[:-1][:8]
+        _detail(samples[round(edge) : round(edge) + width]) for edge in segmented.edges[:-1][:8]
     )
     again = np.mean(returns, axis=0)
-    return int(np.cumsum(np.append(0, opening * again - 0.4 * again**2)).argmin())
+    return change_point(opening * again - 0.4 * again**2)

@@ -4,89 +4,90 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...segmentation.segments import Segments, Shape
+from ...signal.arrays import Flags, Floats
+from .classes import ClassModel, Signs
 from .grammar import smooth
-from .kinds import Kind, Signs
-from .shapes import Flags, Floats, Shape, Stretches
 
 _HOPELESS = 2.3  # a separation that more rounds will not mend
 
 
 @dataclass(frozen=True)
-class Verdicts:
-    odds: Floats  # log odds that each stretch is a multiplication
-    known: Flags  # whether it is like either kind
-    misfit: Floats  # to the likelier kind
+class Classification:
+    odds: Floats  # log odds that each segment is a multiplication
+    known: Flags  # whether it is like either class
+    misfit: Floats  # to the likelier class
 
 
 @dataclass(frozen=True)
-class Model:
+class Classifier:
     """Squares and multiplications as one trace shows them."""
 
-    kinds: tuple[Kind, Kind]
-    telling_limit: float  # of an operation's misfit where the kinds differ
+    classes: tuple[ClassModel, ClassModel]
+    telling_limit: float  # of an operation's misfit where the classes differ
     limit: float  # and all over
 
     @classmethod
-    def learn(cls, stretches: Stretches, multiplies: Flags, common: Shape) -> "tuple[Model, Verdicts] | None":
-        """Refine a guess at which stretches are multiplications. None if one kind dies out."""
-        usable = np.ones(len(stretches), bool)
+    def learn(
+        cls, segments: Segments, multiplies: Flags, common: Shape
+    ) -> "tuple[Classifier, Classification] | None":
+        """Refine a guess at which segments are multiplications. None if one class dies out."""
+        usable = np.ones(len(segments), bool)
         for _ in range(3):
             if not (usable & multiplies).any() or not (usable & ~multiplies).any():
                 return None
-            kinds = _learn_kinds(
-                stretches.examples(usable & ~multiplies), stretches.examples(usable & multiplies), common
+            classes = _learn_classes(
+                segments.examples(usable & ~multiplies), segments.examples(usable & multiplies), common
             )
-            square, multiply = signs = _signs(kinds, stretches)
-            model = cls(
-                kinds,
+            square, multiply = signs = _signs(classes, segments)
+            classifier = cls(
+                classes,
                 _limit(np.where(multiplies, multiply.telling_misfit, square.telling_misfit)[usable], 4.0),
                 _limit(np.where(multiplies, multiply.misfit, square.misfit)[usable], 3.0),
             )
-            verdicts = model._verdicts(*signs)
-            found = smooth(np.where(verdicts.known, verdicts.odds, 0), stretches.linked) > 0
-            changes = np.sum((verdicts.known != usable) | (verdicts.known & (multiplies != found)))
-            usable, multiplies = verdicts.known, found
-            if changes <= 0.04 * multiplies.sum() or model.separation < _HOPELESS:
+            classified = classifier._combine(*signs)
+            found = smooth(np.where(classified.known, classified.odds, 0), segments.linked) > 0
+            changes = np.sum((classified.known != usable) | (classified.known & (multiplies != found)))
+            usable, multiplies = classified.known, found
+            if changes <= 0.04 * multiplies.sum() or classifier.separation < _HOPELESS:
                 break
-        return model, verdicts
+        return classifier, classified
 
     @property
     def separation(self) -> float:
-        """How far apart the kinds are, in spreads."""
-        return (self.kinds[0].separation + self.kinds[1].separation) / 2
+        """How far apart the classes are, in standard deviations."""
+        return (self.classes[0].separation + self.classes[1].separation) / 2
 
     @property
     def by_junction(self) -> bool:
-        """Whether both kinds are one routine, and only the few instructions between two calls differ."""
-        square, multiply = self.kinds
+        """Whether both classes are one routine, and only the few instructions between two calls differ."""
+        square, multiply = self.classes
         return square.narrow and multiply.narrow and abs(len(multiply.shape) / len(square.shape) - 1) < 0.08
 
-    def judge(self, stretches: Stretches) -> Verdicts:
-        return self._verdicts(*_signs(self.kinds, stretches))
+    def classify(self, segments: Segments) -> Classification:
+        return self._combine(*_signs(self.classes, segments))
 
-    def _verdicts(self, square: Signs, multiply: Signs) -> Verdicts:
+    def _combine(self, square: Signs, multiply: Signs) -> Classification:
         odds = (multiply.odds - square.odds) / 2
         fits = [
             (each.telling_misfit < self.telling_limit) & (each.misfit < self.limit) & ~each.mistimed
             for each in (square, multiply)
         ]
         misfit = np.where(odds > 0, multiply.misfit, square.misfit)
-        return Verdicts(odds, _without_strangers(np.where(odds > 0, fits[1], fits[0]), misfit), misfit)
+        return Classification(odds, _without_background(np.where(odds > 0, fits[1], fits[0]), misfit), misfit)
 
 
-def _learn_kinds(squares: Stretches, multiplies: Stretches, common: Shape) -> tuple[Kind, Kind]:
+def _learn_classes(squares: Segments, multiplies: Segments, common: Shape) -> tuple[ClassModel, ClassModel]:
     usual = [float(np.median(each.lengths)) for each in (squares, multiplies)]
     lengths = min(common.lengths[0], *usual), max(common.lengths[1], *usual)
     return (
-        Kind.learn(Shape.learn(squares, common.noise, lengths), squares, multiplies),
-        Kind.learn(Shape.learn(multiplies, common.noise, lengths), multiplies, squares),
+        ClassModel.learn(Shape.learn(squares, common.noise, lengths), squares, multiplies),
+        ClassModel.learn(Shape.learn(multiplies, common.noise, lengths), multiplies, squares),
     )
 
 
-def _signs(kinds: tuple[Kind, Kind], stretches: Stretches) -> list[Signs]:
-    return [
-        kind.signs(kind.shape.match(stretches.level, stretches.starts, stretches.stops)) for kind in kinds
-    ]
+def _signs(classes: tuple[ClassModel, ClassModel], segments: Segments) -> list[Signs]:
+    return [model.signs(model.shape.fit(segments)) for model in classes]
 
 
 def _limit(misfits: Floats, least: float) -> float:
@@ -95,7 +96,7 @@ def _limit(misfits: Floats, least: float) -> float:
     return float(np.exp(middle + max(np.log(least), 3.5 * (middle - low))))
 
 
-def _without_strangers(known: Flags, misfit: Floats) -> Flags:
+def _without_background(known: Flags, misfit: Floats) -> Flags:
     """Disown a neighbouring loop: one whose rounds, up to a break, each nearly pass but together do not."""
     if known.sum() < 16:
         return known

@@ -1,4 +1,4 @@
-"""One kind of operation, and the two signs by which the other kind gives itself away: looks and timing."""
+"""One class of operation, and the two signs by which the other class gives itself away: looks and timing."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from .shapes import Flags, Floats, Match, Shape, Stretches, spans
+from ...segmentation.segments import Match, Segments, Shape, spans
+from ...signal.arrays import Flags, Floats
 
 _SMOOTHING = 5  # points over which variances and weights are averaged
 _TAILS = 8  # degrees of freedom of the Student distribution that measurements are taken to follow
@@ -16,11 +17,11 @@ _USEFUL = 2.5  # the separation below which a sign is ignored, if the other is b
 
 @dataclass(frozen=True)
 class Scale:
-    """A measurement's usual value for this kind and for the other, and its spread about them."""
+    """A measurement's usual value for this class and for the other, and its standard deviation about them."""
 
     own: float
     other: float
-    spread: float
+    std: float
 
     @classmethod
     def learn(cls, own: Floats, other: Floats, floor: float) -> "Scale":
@@ -28,23 +29,23 @@ class Scale:
 
     @property
     def separation(self) -> float:
-        return abs(self.other - self.own) / self.spread
+        return abs(self.other - self.own) / self.std
 
     @property
     def range(self) -> tuple[float, float]:
         return min(self.own, self.other), max(self.own, self.other)
 
     def odds(self, values: Floats) -> Floats:
-        """The log odds of this kind."""
+        """The log odds of this class."""
         inner = np.clip(values, *self.range)
         own, other = (
-            np.log1p(((inner - centre) / self.spread) ** 2 / _TAILS) for centre in (self.own, self.other)
+            np.log1p(((inner - centre) / self.std) ** 2 / _TAILS) for centre in (self.own, self.other)
         )
         return (_TAILS + 1) / 2 * (other - own)
 
 
 def _scales(own: Floats, other: Floats, floor: float) -> tuple[Floats, Floats, Floats]:
-    """For each column, the two medians and a spread that a few strays do not move."""
+    """For each column, the two medians and a standard deviation that a few strays do not move."""
     centres = np.median(own, axis=0), np.median(other, axis=0)
     errors = np.abs(np.concatenate([own - centres[0], other - centres[1]]))
     # Of all the columns, some agree by chance when the rows are few.
@@ -53,39 +54,38 @@ def _scales(own: Floats, other: Floats, floor: float) -> tuple[Floats, Floats, F
 
 @dataclass(frozen=True)
 class Signs:
-    """What one kind makes of some stretches."""
+    """What one class makes of some segments."""
 
-    odds: Floats  # log odds of this kind against the other
-    telling_misfit: Floats  # mean squared error where the kinds differ; about 1 for this kind
+    odds: Floats  # log odds of this class against the other
+    telling_misfit: Floats  # mean squared error where the classes differ; about 1 for this class
     misfit: Floats  # the same all over
     mistimed: Flags
 
 
 @dataclass(frozen=True)
-class Kind:
+class ClassModel:
     shape: Shape
     examples: Floats  # the starts of those that it was learnt from
     variance: Floats  # of its own operations at each point
-    filter: Floats  # errors weighted by it sum to about 0 for this kind and 1 for the other
+    filter: Floats  # errors weighted by it sum to about 0 for this class and 1 for the other
     looks: Scale  # of that sum
-    span: tuple[int, int]  # the points between which the other kind takes the most different time
+    span: tuple[int, int]  # the points between which the other class takes the most different time
     timing: Scale  # of that time
-    telling: Floats  # how much each point says about the kind; they sum to 1
-    kinship: float  # the share of points at which the other kind fits too
+    telling: Floats  # how much each point says about the class; they sum to 1
+    overlap: float  # the share of points at which the other class fits too
 
     @classmethod
-    def learn(cls, shape: Shape, own: Stretches, other: Stretches) -> "Kind":
+    def learn(cls, shape: Shape, own: Segments, other: Segments) -> "ClassModel":
         count = len(own)
         match = shape.match(own.level, np.append(own.starts, other.starts), np.append(own.stops, other.stops))
         errors = np.nan_to_num(match.errors)
         variance = _variance(errors[:count], shape.noise)
         departure = errors[count:].mean(axis=0)
-        spread = _variance(errors[count:] - departure, shape.noise)
+        other_variance = _variance(errors[count:] - departure, shape.noise)
         # Keep only what stands above the error of the two means.
         power = uniform_filter1d(departure**2, 3)
-        weights = (
-            departure / (variance + spread) * power / (power + 4 * (variance / count + spread / len(other)))
-        )
+        error = variance / count + other_variance / len(other)
+        weights = departure / (variance + other_variance) * power / (power + 4 * error)
         gain = weights @ departure + 1e-12
         telling = uniform_filter1d(weights * departure, _SMOOTHING) / gain
         weights /= gain
@@ -96,9 +96,9 @@ class Kind:
 
         times, pairs = spans(match, 25)
         floor = 0.3 + 0.002 * len(shape)
-        centre, other_centre, spreads = _scales(times[:count], times[count:], floor)
+        centre, other_centre, stds = _scales(times[:count], times[count:], floor)
         tight = 1 - 0.3 * (pairs[:, 1] - pairs[:, 0]) / len(shape)
-        separations = np.abs(other_centre - centre) / spreads
+        separations = np.abs(other_centre - centre) / stds
         best = int((separations / np.hypot(1, separations / _AMPLE) * tight).argmax())
         timing = Scale.learn(times[:count, best], times[count:, best], floor)
         first, last = map(int, pairs[best])
@@ -106,9 +106,9 @@ class Kind:
         telling = np.maximum(telling, 0) * looks.separation**2 + 1e-12
         telling[first:last] += min(timing.separation, _AMPLE / 2) ** 2 / (last - first)
         allowed = max(0.15 * shape.mean.var(), 0.5 * variance.mean())
-        kinship = float(np.mean(uniform_filter1d(departure**2, len(shape) // 10 + 1) < allowed))
+        overlap = float(np.mean(uniform_filter1d(departure**2, len(shape) // 10 + 1) < allowed))
         telling /= telling.sum()
-        return cls(shape, own.starts, variance, weights, looks, (first, last), timing, telling, kinship)
+        return cls(shape, own.starts, variance, weights, looks, (first, last), timing, telling, overlap)
 
     @property
     def separation(self) -> float:
@@ -150,14 +150,14 @@ class Kind:
         if looks:
             odds += looks.odds(errors @ self.filter / np.maximum(inside @ self.telling, 0.3))
         if timing:
-            mistimed = np.abs(times - timing.own) > max(5 * timing.spread, abs(timing.other - timing.own))
-            # A time that suits neither kind is an interrupt's doing, and says nothing.
+            mistimed = np.abs(times - timing.own) > max(5 * timing.std, abs(timing.other - timing.own))
+            # A time that suits neither class is an interrupt's doing, and says nothing.
             beyond = np.abs(times - np.clip(times, *timing.range))
-            odds += timing.odds(times) * (beyond < max(4, 0.6 * timing.separation) * timing.spread)
+            odds += timing.odds(times) * (beyond < max(4, 0.6 * timing.separation) * timing.std)
         return Signs(odds, misfits[0], misfits[1], mistimed)
 
-    def turned(self, points: int) -> "Kind":
-        """The same kind, for operations that are taken to begin so many points later."""
+    def turned(self, points: int) -> "ClassModel":
+        """The same class, for operations that are taken to begin so many points later."""
         length = len(self.shape)
         first, last = ((point - points) % length for point in self.span)
         return replace(

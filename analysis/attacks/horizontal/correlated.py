@@ -1,14 +1,15 @@
 """Samples that show the same value. A word is loaded many times, and one bit, such as a sign in Karatsuba,
-can fill dozens of samples. Such echoes must count once, and together they have less noise than any one."""
+can fill dozens of samples. Such samples must count once, and together they have less noise than any one."""
 
 import numpy as np
 
-from .samples import Floats, standardised
+from ...signal.arrays import Floats
+from ...signal.samples import standardised
 
 _BLOCK = 1024
 
 
-def echoes(rows: Floats) -> Floats:
+def redundancy(rows: Floats) -> Floats:
     """For each column, about how many show the same thing, itself included."""
     rows = standardised(rows[:256])
     blocks = (_strong(rows[:, at : at + _BLOCK], rows) for at in range(0, rows.shape[1], _BLOCK))
@@ -16,7 +17,7 @@ def echoes(rows: Floats) -> Floats:
 
 
 def pooling(rows: Floats) -> Floats:
-    """The matrix that adds to each column its echoes."""
+    """The matrix that adds to each column those that are correlated with it."""
     rows = standardised(rows)
     strong = _strong(rows, rows)
     return strong * strong * strong

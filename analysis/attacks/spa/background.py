@@ -7,30 +7,31 @@ a group, or by a stumble where the true loop begins: a gap, or a multiplication 
 
 import numpy as np
 
-from .model import Model
-from .pyramid import Level
-from .shapes import Floats, Stretches
+from ...segmentation.segments import Segments
+from ...signal.arrays import Floats
+from ...signal.decimation import Level
+from .classifier import Classifier
 
 _LONGEST = 32  # operations
 
 
-def prelude(steps: Floats, model: Model, level: Level) -> int:
+def leading_background(detections: Floats, classifier: Classifier, level: Level) -> int:
     """How many of the first operations belong to something else. Each row is a start, a stop and log odds."""
-    if len(steps) < 14 or len(multiplies := np.flatnonzero(steps[:, 2] > 0)) < 4:
+    if len(detections) < 14 or len(multiplies := np.flatnonzero(detections[:, 2] > 0)) < 4:
         return 0
-    starts, stops = steps[:, 0], steps[:, 1]
+    starts, stops = detections[:, 0], detections[:, 1]
     lengths = stops - starts
     short, usual = np.quantile(lengths[multiplies], [0.2, 0.5])
-    logs = np.log(model.judge(Stretches(level, starts[: 2 * _LONGEST], stops[: 2 * _LONGEST])).misfit)
+    logs = np.log(classifier.classify(Segments(level, starts[: 2 * _LONGEST], stops[: 2 * _LONGEST])).misfit)
     best, count = 0.0, 0
-    for index in (each for each in multiplies if each <= min(_LONGEST, len(steps) * 2 // 5)):
+    for index in (each for each in multiplies if each <= min(_LONGEST, len(detections) * 2 // 5)):
         first, by_one = index == multiplies[0], lengths[index] < 0.92 * short
         gap = index and abs(starts[index] - stops[index - 1]) > 0.1 * usual
         stumble = gap or lengths[index] < 0.9 * usual
         sparse = np.sum(multiplies < index) <= max(1, index / 6)
         if index and sparse and (first or stumble or by_one):
             low, middle, high = np.quantile(logs[index + 1 :], [0.16, 0.5, 0.84])
-            squares = logs[:index][steps[:index, 2] <= 0] - middle
+            squares = logs[:index][detections[:index, 2] <= 0] - middle
             excess = squares.sum() / np.sqrt(max(1, len(squares))) / ((high - low) / 2 + 0.05)
             # Zeros at the bottom of an even exponent also come before a multiplication by one.
             needed = (

@@ -1,39 +1,28 @@
-"""First guesses at which stretches between landmarks are squares and which multiplications."""
+"""First guesses at which segments between motifs are squares and which multiplications."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from .shapes import Flags, Floats, Shape, Stretches, spans
+from ...segmentation.segments import Segments, Shape, spans
+from ...signal.arrays import Flags, Floats
+from ...statistics.otsu import otsu_split
 
 _SAMPLE = 120
 _GUESSES = 2
 _ODD = 6
 _SHARP = 15.0
 _COMPONENTS = 8
-_WEAKEST = 2.5  # distance between two groups, in their own spreads; cutting plain noise in two gives 2.7
+_WEAKEST = 2.5  # standard deviations between two groups; cutting plain noise in two gives 2.7
 
 
-def split(values: Floats, floor: float = 0.0) -> tuple[Flags, float]:
-    """Cut values into two groups as Otsu does. Return the upper one, and how many spreads apart they are."""
-    ordered = np.sort(values - values.mean())
-    below = np.arange(1, len(values))
-    sums = np.cumsum(ordered)[:-1]
-    between = sums**2 * len(values) / (below * (len(values) - below))
-    upper = values - values.mean() > ordered[between.argmax()]
-    if not upper.any():
-        return upper, 0.0
-    within = max(0.0, ordered @ ordered - between.max()) / max(1, len(values) - 2)
-    return upper, float((values[upper].mean() - values[~upper].mean()) / (np.sqrt(within + floor**2) + 1e-12))
-
-
-def guess_kinds(stretches: Stretches, shape: Shape) -> list[Flags]:
-    """Clear divisions of the stretches in which one group, marked True, hardly ever comes twice in a row."""
+def guess_classes(segments: Segments, shape: Shape) -> list[Flags]:
+    """Clear divisions of the segments in which one group, marked True, hardly ever comes twice in a row."""
     found: list[tuple[float, float, Flags]] = []
-    for values, floor in _measures(stretches, shape):
+    for values, floor in _measures(segments, shape):
         for multiplies, distance in _divisions(values, floor):
             share = multiplies.mean()
-            repeats = np.sum(multiplies[1:] & multiplies[:-1] & stretches.linked) / multiplies.sum()
+            repeats = np.sum(multiplies[1:] & multiplies[:-1] & segments.linked) / multiplies.sum()
             if repeats <= 0.6 * share and share <= 0.67:  # by chance, `repeats` would equal `share`
                 found.append(
                     (min(distance, 6) * np.sqrt(share) * (1 - repeats / share) ** 2, distance, multiplies)
@@ -42,7 +31,7 @@ def guess_kinds(stretches: Stretches, shape: Shape) -> list[Flags]:
     for _, _, multiplies in sorted(found, key=lambda each: -each[0]):
         if len(best) < _GUESSES and _new(multiplies, best):
             best.append(multiplies)
-    # A rare kind, as in an exponent of nearly all zeros, scores low but stands far apart.
+    # A rare class, as in an exponent of nearly all zeros, scores low but stands far apart.
     _, distance, sharpest = max(found, key=lambda each: each[1], default=(0, 0, None))
     if sharpest is not None and distance > _SHARP and _new(sharpest, best):
         best.append(sharpest)
@@ -57,7 +46,7 @@ def _divisions(values: Floats, floor: float) -> Iterator[tuple[Flags, float]]:
     """Each of the two groups in the values. A very small group may be strays, so look again without it."""
     rest = np.arange(len(values))
     for _ in range(3):
-        upper, distance = split(values[rest], floor)
+        upper, distance = otsu_split(values[rest], floor)
         for group in (upper, ~upper) if distance >= _WEAKEST else ():
             yield np.isin(np.arange(len(values)), rest[group]), distance
         larger = upper if upper.mean() > 0.5 else ~upper
@@ -66,10 +55,10 @@ def _divisions(values: Floats, floor: float) -> Iterator[tuple[Flags, float]]:
         rest = rest[larger]
 
 
-def _measures(stretches: Stretches, shape: Shape) -> Iterator[tuple[Floats, float]]:
-    """Numbers, one for each stretch, that might tell the kinds apart, each with its least error."""
-    yield stretches.lengths, 0.3
-    match = shape.match(stretches.level, stretches.starts, stretches.stops)
+def _measures(segments: Segments, shape: Shape) -> Iterator[tuple[Floats, float]]:
+    """Numbers, one for each segment, that might tell the classes apart, each with its least error."""
+    yield segments.lengths, 0.3
+    match = shape.fit(segments)
     times = spans(match, 17)[0]
     tamed = np.clip(times, *np.quantile(times, [0.1, 0.9], axis=0))
     tamed -= tamed.mean(axis=0)
@@ -84,7 +73,7 @@ def _measures(stretches: Stretches, shape: Shape) -> Iterator[tuple[Floats, floa
     limit = 3 * np.quantile(np.abs(rows), 0.75, axis=0)  # so that no stray takes over a component
     rows = np.clip(rows, -limit, limit)
     rows -= rows.mean(axis=0)
-    # The kinds may differ in one spot only, while the data stir up all the rest.
+    # The classes may differ in one spot only, while the data stir up all the rest.
     width = max(4, len(shape) // 4)
     spots = (np.roll(rows, -at, axis=1)[:, :width] for at in range(0, len(shape), width // 2))
     for part in (rows, *spots):
@@ -101,14 +90,14 @@ def _components(rows: Floats) -> tuple[Floats, Floats]:
     return components[:, -1], components @ np.linalg.eigh(lagged + lagged.T)[1][:, 0]
 
 
-def sample(stretches: Stretches) -> Stretches:
-    """Stretches to learn from: many in a row, and the odd ones out, which may be a rare kind."""
-    if len(stretches) <= _SAMPLE + 2 * _ODD:
-        return stretches
-    rows = stretches.rows(64)
+def sample(segments: Segments) -> Segments:
+    """Segments to learn from: many in a row, and the odd ones out, which may be a rare class."""
+    if len(segments) <= _SAMPLE + 2 * _ODD:
+        return segments
+    rows = segments.rows(64)
     oddness = (
-        np.abs(stretches.lengths - np.median(stretches.lengths)),
+        np.abs(segments.lengths - np.median(segments.lengths)),
         ((rows - rows.mean(axis=0)) ** 2).sum(axis=1),
     )
-    middle = np.arange(_SAMPLE) + (len(stretches) - _SAMPLE) // 2
-    return stretches[np.unique(np.concatenate([middle, *(np.argsort(each)[-_ODD:] for each in oddness)]))]
+    middle = np.arange(_SAMPLE) + (len(segments) - _SAMPLE) // 2
+    return segments[np.unique(np.concatenate([middle, *(np.argsort(each)[-_ODD:] for each in oddness)]))]

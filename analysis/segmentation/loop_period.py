@@ -1,12 +1,14 @@
-"""The beat of the exponent loop: some squares of one length, then a multiplication, over and over."""
+"""The period of the exponent loop: some squares of one length, then a multiplication, over and over."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
 
-from .samples import TINY, Floats, Samples, agreement, best_stretch, slide
+from ..signal.arrays import Floats
+from ..signal.changes import agreement, best_interval
+from ..signal.matching import correlations, products
+from ..signal.samples import LEAST_VARIANCE, Samples
 
 WIDTHS = range(2, 7)
 
@@ -17,7 +19,7 @@ _BLOCKS = 32
 
 
 @dataclass(frozen=True)
-class Rhythm:
+class LoopPeriod:
     period: int  # of an iteration, give or take `slack`
     square: int
     width: int  # squares in an iteration, and so bits in a digit
@@ -33,37 +35,36 @@ def _slack(period: int) -> int:
     return min(max(32, period // 1000), 256)
 
 
-def rhythms(samples: Samples, start: int, stop: int) -> Iterator[Rhythm]:
-    """Possible rhythms of the first loop between two samples, the likeliest first."""
+def loop_periods(samples: Samples, start: int, stop: int) -> Iterator[LoopPeriod]:
+    """Possible periods of the first loop between two samples, the likeliest first."""
     length = min((stop - start) // 3, _CHUNK)
     if length < 4 * _SHORTEST:
         return
     first = start + (stop - start) * 2 // 7 - length // 2  # past the table, and before a second loop
     chunk = samples.piece(first, length)
     chunk -= chunk.mean()
-    echo = _autocorrelation(chunk)
-    highest = echo[_SHORTEST:].max()
+    lags = _autocorrelation(chunk)
+    highest = lags[_SHORTEST:].max()
     if highest < 12 / np.sqrt(length):
         return
-    cycle = _peak(echo, _SHORTEST + int(np.argmax(echo[_SHORTEST:] > 0.985 * highest - 3 / np.sqrt(length))))
+    cycle = _peak(lags, _SHORTEST + int(np.argmax(lags[_SHORTEST:] > 0.985 * highest - 3 / np.sqrt(length))))
     for count in range(min(_CYCLE, cycle // _SHORTEST), 0, -1):
         period = round(cycle / count)
         if count == 1 or _repeats(chunk, period, highest):
-            for square in _square_lengths(echo, period):
+            for square in _square_lengths(lags, period):
                 if found := _squares(_folded(chunk, cycle, 2 * period + square), period, square):
-                    yield Rhythm(period, square, found[0], first + found[1])
+                    yield LoopPeriod(period, square, found[0], first + found[1])
 
 
 def _autocorrelation(chunk: Floats) -> Floats:
     lags = len(chunk) * 3 // 5
-    size = fft.next_fast_len(len(chunk) + lags, real=True)
-    sums = fft.irfft(np.abs(fft.rfft(chunk, size)) ** 2, size)[:lags]
+    sums = products(np.pad(chunk, (0, lags - 1)), chunk)
     means = sums / np.arange(len(chunk), len(chunk) - lags, -1, dtype=np.float32)
-    return means / (means[0] + TINY)
+    return means / (means[0] + 1e-12)
 
 
-def _peak(echo: Floats, near: int) -> int:
-    return near + int(echo[near : near + 8].argmax())
+def _peak(lags: Floats, near: int) -> int:
+    return near + int(lags[near : near + 8].argmax())
 
 
 def _repeats(chunk: Floats, period: int, full: float) -> bool:
@@ -72,7 +73,7 @@ def _repeats(chunk: Floats, period: int, full: float) -> bool:
     misses = 0
     for start in range(0, block * _BLOCKS, block):
         later = chunk[start + period - slack : start + period + slack + block]
-        misses += slide(later, chunk[start : start + block]).max() < 0.7 * full
+        misses += correlations(later, chunk[start : start + block], LEAST_VARIANCE).max() < 0.7 * full
         if misses > _BLOCKS // 8:
             return False
     return True
@@ -84,9 +85,9 @@ def _folded(chunk: Floats, cycle: int, length: int) -> Floats:
     return np.mean([chunk[start : start + length] for start in starts], axis=0)
 
 
-def _square_lengths(echo: Floats, period: int) -> Iterator[int]:
+def _square_lengths(lags: Floats, period: int) -> Iterator[int]:
     shortest = period // 20
-    lags = echo[shortest : period // 3 + 1].copy()
+    lags = lags[shortest : period // 3 + 1].copy()
     for _ in range(4):
         best = int(lags.argmax())
         yield shortest + best
@@ -97,7 +98,7 @@ def _squares(chunk: Floats, period: int, square: int) -> tuple[int, int] | None:
     """How many squares follow each other, and where they end. All but the last are like the next."""
     span = min(2 * period, len(chunk) - square)
     odds = agreement(chunk[:span], chunk[square : square + span], max(16, square // 8))
-    start, stop = best_stretch(odds)
+    start, stop = best_interval(odds)
     repeats = (stop - start) / square
     width = round(repeats) + 1
     if width not in WIDTHS or not repeats - round(repeats) > -0.15 or (width + 0.9) * square > period:
