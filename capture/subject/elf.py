@@ -33,6 +33,8 @@ def read_image(path: Path, target: str | None, adjust: Callable[[Chip], Chip] = 
             content = file.read(FILE_LIMIT + 1)
         if len(content) > FILE_LIMIT:
             raise InputError(f"{path} is over {FILE_LIMIT >> 20} MB, which no microcontroller's image is")
+        if not content:
+            raise InputError(f"{path} is empty; build it again")
         if content.startswith(b"\x7fELF"):
             _check_elf(path, content)
         else:
@@ -47,10 +49,6 @@ def read_image(path: Path, target: str | None, adjust: Callable[[Chip], Chip] = 
         # Everything is read lazily, so damage would otherwise show in the middle of a run.
         _ = image.symbols, image.digest, SourceMap(image).locate(0)
     return image
-
-
-def read_elf(path: Path, chip: Chip) -> Image:
-    return read_image(path, chip.target, lambda _: chip)
 
 
 def _check_elf(path: Path, content: bytes) -> None:
@@ -105,7 +103,7 @@ def _identify(path: Path, elf: bytes) -> Chip:
     if not images:
         machine = ELFFile(io.BytesIO(elf)).get_machine_arch()
         raise InputError(f"{path} was built for {machine}; build it for {' or '.join(ARCHITECTURES)}")
-    likely = [image.chip for image in images if not _other_core(image) and image.arch.suggests(image)]
+    likely = [image.chip for image in images if image.arch.suggests(image)]
     if len(likely) == 1:
         return likely[0]
     targets = ", ".join(image.chip.target for image in images)
@@ -137,9 +135,14 @@ def _other_memory(image: Image) -> str | None:
     ):
         for address, data in segments:
             if not _within(range(address, address + len(data)), regions):
+                link = (
+                    f"with `leaklab cc --ram {len(chip.ram)}`"
+                    if address in chip.ram and chip.added_ram and not arch.spaces
+                    else "it to fit"
+                )
                 return (
                     f"its {len(data)} bytes at {address:#x} lie outside {name}, which leaklab has from "
-                    f"{regions[0].start:#x} to {regions[0].stop:#x}; check the target, or link it to fit"
+                    f"{regions[0].start:#x} to {regions[0].stop:#x}; check the target, or link {link}"
                 )
     if outside := [part for part in image.variables if not _within(part, arch.data_memory(chip))]:
         start, stop = min(part.start for part in outside), max(part.stop for part in outside)

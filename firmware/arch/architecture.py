@@ -74,7 +74,7 @@ class Architecture(ABC):
 
     @abstractmethod
     def suggests(self, image: "Image") -> bool:
-        """Whether an image that its chip could run also bears that chip's marks."""
+        """Whether the image bears the marks of its chip, and of no other."""
 
     def named_part(self, image: "Image") -> str | None:
         """The part that the image says it was built for."""

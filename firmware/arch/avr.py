@@ -21,8 +21,10 @@ _SISTERS = {"atmega128": "atmega128a", "atmega328p": "atmega328", "atxmega128d4"
 
 _BOOT_SIZES = (512, 1024, 2048, 4096, 8192)  # that the BOOTSZ fuses can choose
 
-# Start-up as in avr-libc and libgcc. The stack: ldi r28; ldi r29; out SPH and out SPL, in either order.
-_SETS_STACK = re.compile(rb"([\xc0-\xcf][\xe0-\xef])([\xd0-\xdf][\xe0-\xef])(?:\xde\xbf|\xcd\xbf){2}")
+# Start-up as in avr-libc and libgcc. The stack: ldi r28; ldi r29; out SPH, with out SPL anywhere.
+_SETS_STACK = re.compile(
+    rb"([\xc0-\xcf][\xe0-\xef])(?:\xcd\xbf)?([\xd0-\xdf][\xe0-\xef])(?:\xcd\xbf)?\xde\xbf"
+)
 # .data and .bss: ldi with the end's high byte; ldi r26; ldi r27; ... st X+; cpi r26; cpc r27; brne.
 _FILLS = re.compile(
     rb"([\x10-\x2f][\xe0-\xef])([\xa0-\xaf][\xe0-\xef])([\xb0-\xbf][\xe0-\xef])(?:..){1,8}?"
@@ -59,12 +61,9 @@ class Avr(Architecture):
         return _families(chip)[0]
 
     def objection(self, image: "Image") -> str | None:
-        chip, part = image.chip, self.named_part(image)
-        if part and part != chip.part and not re.fullmatch(_SISTERS.get(chip.part, ""), part):
-            return f"it was built for the {part}"
-        family = image.parse()["e_flags"] & _FAMILY
-        if family not in _families(chip):
-            return f"it was built for another AVR core (number {family})"
+        if reason := self._other_part(image):
+            return reason
+        chip = image.chip
         first = min((address for address, _ in image.segments), default=0)
         if 0 < first < chip.flash.stop and chip.flash.stop - first not in _BOOT_SIZES:
             return f"it starts at {first:#x}, and the chip at 0 or in a boot section"
@@ -80,7 +79,7 @@ class Avr(Architecture):
         return None
 
     def suggests(self, image: "Image") -> bool:
-        return True  # no two of our chips are of one family
+        return not self._other_part(image)  # no two of our chips are of one family
 
     def named_part(self, image: "Image") -> str | None:
         note = image.parse().get_section_by_name(".note.gnu.avr.deviceinfo")
@@ -98,6 +97,15 @@ class Avr(Architecture):
         if first & 0xF000 == 0xC000:  # rjmp
             return address + 2 + 2 * ((first & 0xFFF ^ 0x800) - 0x800)
         return 2 * ((first & 1) << 16 | second) if first & 0xFFFE == 0x940C else address
+
+    def _other_part(self, image: "Image") -> str | None:
+        chip, part = image.chip, self.named_part(image)
+        if part and part != chip.part and not re.fullmatch(_SISTERS.get(chip.part, ""), part):
+            return f"it was built for the {part}"
+        family = image.parse()["e_flags"] & _FAMILY
+        if family not in _families(chip):
+            return f"it was built for another AVR core (number {family})"
+        return None
 
     def _start_up(self, image: "Image") -> bytes:
         first, code = image.segments[0] if image.segments else (0, b"")

@@ -39,7 +39,8 @@ class Msp430(Architecture):
     )
 
     def program_memory(self, chip: Chip) -> list[range]:
-        return [range(chip.flash.start, max(chip.flash.stop, _VECTORS.stop)), _INFORMATION]
+        start = max(chip.flash.start, chip.ram.stop)  # enlarged RAM covers the lowest flash
+        return [range(start, max(chip.flash.stop, _VECTORS.stop)), _INFORMATION]
 
     def data_memory(self, chip: Chip) -> list[range]:
         return [chip.ram, *self.program_memory(chip)]

@@ -145,7 +145,7 @@ def similar_runs(
         if not Path(stored["firmware_config"]).is_file():
             raise InputError(f"the traces' firmware config {firmware} is not here; name it with --firmware")
     if isinstance(firmware, Path | str):
-        firmware = load_firmware(firmware, stored.get("masks", True))
+        firmware = _load(Path(firmware), stored)
     subject = firmware or _operation(stored, key)
     if (now := subject.describe()["firmware_hash"]) != stored["firmware_hash"]:
         raise InputError(
@@ -153,6 +153,14 @@ def similar_runs(
             "its source or its compiler has changed; capture them again"
         )
     return stored_runs(traces, subject)
+
+
+def _load(path: Path, stored: Mapping[str, Any]) -> Subject[Any]:
+    """Traces of an image that had no config hold its call as their description."""
+    interface = stored.get("interface", {})
+    had_no_config = interface.get("image") == Path(stored.get("firmware_config", "")).name
+    call = interface.get("description") if had_no_config and path.suffix.lower() != ".toml" else None
+    return load_firmware(path, stored.get("masks", True), target=stored.get("target"), call=call)
 
 
 def _reproduces(replay: Replay, traces: TraceSet) -> bool:

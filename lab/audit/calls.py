@@ -12,7 +12,7 @@ from leaklab.firmware.arch import Flow
 from leaklab.firmware.debug.calls import read_flows
 
 # An interrupt counts as this many calls, so that code which it shares with the program is told apart.
-_INTERRUPT_DEPTH = 1 << 16
+INTERRUPT_DEPTH = 1 << 16
 
 
 def enters_interrupt(instruction: Any) -> Any:
@@ -46,6 +46,11 @@ class CallTree:
             calls.append(call)
         return tuple(calls)
 
+    def interrupted_at(self, targets: set[int]) -> int | None:
+        """The instruction from which paths have gone on to each of `targets`, after an interrupt."""
+        sources = {source for source, target in self.resumes if target in targets and source >= 0}
+        return next((s for s in sorted(sources) if all((s, each) in self.resumes for each in targets)), None)
+
     def walk(self, path: Iterable[PathBlock]) -> Iterator[Steps]:
         frame = depth = 0
         interrupted: list[tuple[int, int, int]] = []  # each with its frame, its depth and what ran last
@@ -59,13 +64,13 @@ class CallTree:
                 flow = self.kinds[source]
                 if flow == Flow.CALL:
                     frame, depth, source = self._enter(frame, source), depth + 1, -1
-                elif flow == Flow.RETURN and interrupted and depth == interrupted[-1][1] + _INTERRUPT_DEPTH:
+                elif flow == Flow.RETURN and interrupted and depth == interrupted[-1][1] + INTERRUPT_DEPTH:
                     frame, depth, source = interrupted.pop()
                 elif flow == Flow.RETURN:
                     (frame, source), depth = self._frames[frame], depth - 1
                 if enters_interrupt(target):
                     interrupted.append((frame, depth, source))
-                    frame, depth = 0, depth + _INTERRUPT_DEPTH
+                    frame, depth = 0, depth + INTERRUPT_DEPTH
                 elif flow == Flow.RETURN:
                     self.resumes.add((source, target))
                 frames.append(frame)

@@ -15,7 +15,7 @@ import numpy as np
 
 from leaklab.capture.simulator import NO_ADDRESS, PathBlock
 
-from .calls import CallTree, Steps, enters_interrupt
+from .calls import INTERRUPT_DEPTH, CallTree, Steps, enters_interrupt
 from .graph import EXIT, meeting_points
 
 Kind = Literal["branch", "address"]
@@ -99,11 +99,17 @@ class Lockstep:
                 continue
 
             address, _, frame, depth = (int(each[together - 1]) for each in lead)
-            site, cycle = Site("branch", address, frame), min(run.cycle for run in runs) - 1
+            cycle = min(run.cycle for run in runs) - 1
             self._pass_interrupts(runs)
             if len(_by_place(runs)) == 1:
                 continue
-            self._note(site, cycle)
+            if depth - runs[0].place[1] > INTERRUPT_DEPTH // 2 and runs[0].place[0] != _END:
+                # They were all interrupted straight after a branch, whose ways show only now.
+                if goal and goal.depth > runs[0].place[1] + INTERRUPT_DEPTH // 2:
+                    return
+                address = self._tree.interrupted_at({run.place[0] for run in runs}) or address
+                frame, depth = int(runs[0].steps.frame[runs[0].at]), runs[0].place[1]
+            self._note(Site("branch", address, frame), cycle)
             for group in _by_place(runs):
                 self._advance(group, _Goal(self._meetings.get(address, EXIT), depth))
             if len(groups := _by_place(runs)) > 1:  # some have ended, or have returned to different places
@@ -118,15 +124,18 @@ class Lockstep:
 
     def _pass_interrupts(self, runs: list[_Run]) -> None:
         """Take runs that have just parted through the handlers that they are entering."""
+        explained = any(site.kind == "branch" and not enters_interrupt(site.address) for site in self.counts)
+        entered = {}
         for group in _by_place(runs):
             vector, depth = group[0].place
-            if vector == _END or not enters_interrupt(vector):
-                continue
-            if all(enters_interrupt(site.address) for _, site in self.partings):  # no branch explains it
-                self._note(Site("branch", vector, 0), group[0].cycle)
-            else:
-                self.uncompared.add(vector)
-            self._advance(group, _Goal(EXIT, depth))
+            if vector != _END and enters_interrupt(vector):
+                entered[vector] = group[0].cycle
+                self._advance(group, _Goal(EXIT, depth))
+        if explained or len(_by_place(runs)) > 1:  # a branch has moved them in time
+            self.uncompared.update(entered)
+        else:
+            for vector, cycle in entered.items():
+                self._note(Site("branch", vector, 0), cycle)
 
     def _consume(self, runs: list[_Run], lead: Steps, count: int) -> None:
         """Note the addresses that differ in the next `count` cycles, and move past them."""

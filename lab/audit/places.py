@@ -12,7 +12,6 @@ from leaklab.firmware import Image, ToolchainError
 from leaklab.firmware.debug.symbols import readable, source_name
 from leaklab.firmware.sourcemap import Location, SourceMap
 from leaklab.firmware.toolchains.toolchain import run_tool
-from leaklab.reporting.tables import aligned as aligned
 
 from .calls import enters_interrupt
 

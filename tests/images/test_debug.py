@@ -9,7 +9,7 @@ from leaklab.firmware.debug.symbols import source_name
 from leaklab.firmware.sourcemap import SourceMap
 from leaklab.traces import InputError
 from tests.custom.projects import calling
-from tests.images.sources import built, line_of
+from tests.images.sources import built, converted, line_of
 
 CHIP = CHIPS["atmega128"]
 
@@ -52,6 +52,20 @@ def test_stabs_and_dwarf_agree_on_every_instruction():
         "masked.S",
         line_of("masked.S", "widen"),
     )
+
+
+@pytest.mark.parametrize(("option", "note"), [("-Oihex", "a HEX file has no"), ("-S", "a stripped image")])
+def test_without_symbols_an_audit_gives_addresses(tmp_path, option, note):
+    elf = built("-gstabs")
+    expected, bare = audit(tmp_path, elf).findings, converted(elf, option)
+    with pytest.raises(InputError, match=r"has no function 'verify' nor any other name.*an address"):
+        audit(tmp_path, bare)
+    entry = hex(Image(CHIP, elf).symbols["verify"].address)
+    result = audit(tmp_path, bare, entry, allow=[hex(expected[0].place.address)])
+    assert [(each.place.source, each.place.instruction, each.allowed) for each in result.findings] == [
+        (f"{each.place.address:#06x}", each.place.instruction, each is expected[0]) for each in expected
+    ]
+    assert any(note in each for each in result.notes)
 
 
 def test_statics_of_one_name_are_told_apart():

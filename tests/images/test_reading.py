@@ -111,7 +111,8 @@ def test_a_hex_file_is_read_however_it_was_saved(read, hex_file, save):
         (lambda lines: [lines[0], b"hello\n", *lines[1:]], "line 2"),
         (lambda lines: lines[-1:], "holds no code"),
         (lambda lines: lines[2:], "starts at 0x20"),
-        (lambda lines: [], "not an ELF file or an Intel HEX file"),
+        (lambda lines: [], "is empty"),
+        (lambda lines: [b"S00600004844521B"], "not an ELF file or an Intel HEX file"),
     ],
 )
 def test_a_bad_hex_file_is_refused(read, hex_file, change, message):
