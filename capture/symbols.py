@@ -56,7 +56,10 @@ def _find(image: Image, name: str, kind: str) -> list[Definition]:
     known = [each for each in image.definitions if each.is_function == (kind == "function")]
     found = [each for each in known if name in _names(each)]
     if not found:
-        close = get_close_matches(name, {each.name for each in known}, 1, 0.8)
+        names = sorted({each.name for each in known})
+        close = [each for each in names if each.endswith(f"::{name}")] or get_close_matches(
+            name, names, 1, 0.8
+        )
         advice = f"did you mean {close[0]}? If not, " if close else ""
         raise InputError(f"the image has no {kind} {name!r}; {advice}{_KEEP[kind]}")
     # As in C, a global is what the bare name means, whatever statics other files have.

@@ -134,13 +134,14 @@ class Image:
         """SHA-256 of the HEX file, so debug information and build paths do not count."""
         return hashlib.sha256(self.hex().encode()).hexdigest()
 
+    @cached_property
+    def eeprom_digest(self) -> str | None:
+        """The same for the EEPROM, if the image has bytes for it. A HEX file often leaves them out."""
+        return hashlib.sha256(_hex(self.eeprom).encode()).hexdigest() if self.eeprom else None
+
     def hex(self) -> str:
         """Program memory, as Intel HEX."""
-        memory, text = IntelHex(), io.StringIO()
-        for address, data in self.segments:
-            memory.puts(address, data)
-        memory.write_hex_file(text)
-        return text.getvalue()
+        return _hex(self.segments)
 
     def read(self, address: int, size: int, space: Space = "program") -> bytes:
         """Nothing, unless the image holds all of these bytes."""
@@ -166,3 +167,11 @@ class Image:
             if piece.space == space and 0 <= address - piece.address <= len(piece.data) - size:
                 return piece.offset + address - piece.address
         return None
+
+
+def _hex(segments: list[tuple[int, bytes]]) -> str:
+    memory, text = IntelHex(), io.StringIO()
+    for address, data in segments:
+        memory.puts(address, data)
+    memory.write_hex_file(text)
+    return text.getvalue()

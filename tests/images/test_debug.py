@@ -100,6 +100,8 @@ def test_cpp_names():
     assert SourceMap(image).locate(found.address).function == "vault::Lock::open"
     with pytest.raises(InputError, match=r"choose one of _Z3mixi, _Z3mixl|choose one of _Z3mixl, _Z3mixi"):
         find_function(image, "mix")
+    with pytest.raises(InputError, match="did you mean vault::Lock::open"):
+        find_function(image, "open")
     assert find_function(image, "_Z3mixl").name == "mix"
 
 

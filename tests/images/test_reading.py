@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 
+from leaklab.capture.simulator._native import Machine
 from leaklab.capture.subject.elf import read_image
 from leaklab.firmware import CHIPS, Image
 from leaklab.firmware.chips import BUILD_TARGETS
@@ -74,7 +75,9 @@ def test_eeprom_and_fuses_stay_out_of_flash(read, hex_file):
     elf, from_hex = read(built("-g")), read(hex_file, "atmega128")
     assert elf.eeprom == from_hex.eeprom == [(0, b"\1\2\3\4")]
     assert elf.digest == from_hex.digest and elf.flash_bytes < 1000
-    assert from_hex.with_bytes(1, b"ab", "eeprom").eeprom == [(0, b"\1ab\4")]
+    changed = from_hex.with_bytes(1, b"ab", "eeprom")
+    assert changed.eeprom == [(0, b"\1ab\4")]
+    assert elf.eeprom_digest == from_hex.eeprom_digest != changed.eeprom_digest
     assert from_hex.caveats and not elf.caveats
 
 
@@ -136,3 +139,19 @@ def test_a_changed_character_never_changes_the_image_unseen(read, hex_file):
         except InputError:
             refused += 1
     assert refused > 45
+
+
+def test_a_damaged_elf_file_loads_whole_or_is_refused(read):
+    rng, elf, refused = Random(0), built("-g"), 0
+    sections = int.from_bytes(elf[32:36], "little")
+    for _ in range(40):
+        damaged = bytearray(elf)
+        for start, stop in ((4, 250), (sections, len(elf)), (250, sections)):
+            damaged[rng.randrange(start, stop)] = rng.randrange(256)
+        try:
+            image = read(damaged)
+        except InputError:
+            refused += 1
+        else:
+            assert image.chip.target == "atmega128" and Machine(image).cycles == 0
+    assert 0 < refused < 40
