@@ -4,6 +4,7 @@ import re
 import subprocess
 
 from leaklab import load_firmware
+from leaklab.capture import SimulatorBench, run_trial
 from leaklab.firmware import CHIPS, TOOLCHAINS
 from leaklab.firmware.compiler import compile_image
 
@@ -54,6 +55,13 @@ def configure(elf, config, target=None, masks=True):
     path = elf.with_suffix(".toml")
     path.write_text(f'image = "{elf.name}"\n{config}')
     return load_firmware(path, masks, target=target)
+
+
+def run(subject, **values):
+    """The output of one run, in which the fields have these bytes or else their fixed ones."""
+    bench = SimulatorBench()
+    bench.program(subject.image)
+    return run_trial(bench, subject.trial_of({**subject.fixed(0), **values})).output
 
 
 def calling(function, size=4, more=""):

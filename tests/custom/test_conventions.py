@@ -1,6 +1,5 @@
 """Random prototypes, called by leaklab and compiled by GCC: both must agree on where every byte lies."""
 
-import os
 from dataclasses import dataclass
 from random import Random
 
@@ -12,7 +11,7 @@ from leaklab.capture.subject.elf import read_image
 from leaklab.capture.subject.harness import Harness
 from tests.custom.projects import build
 
-FUNCTIONS = int(os.environ.get("LEAKLAB_PROTOTYPES", 12))
+FUNCTIONS = 10
 MOST = 9  # parameters
 SLOT = 16  # bytes of `seen` for each
 
@@ -97,11 +96,18 @@ def check(image, rng, number, result, named, more):
     )
 
 
+def corners():
+    """What chance seldom brings: bytes packed on the stack, a split value, and a register passed over."""
+    i8, i16, i32, i64 = NUMBERS[::2]
+    lists = [i64, i8, i8, i16, i8], [i16, i32, i32, i8], [i16, i64, i32, i32, i8], [i64, i64, i32, i8]
+    return [(STRUCTS[-1] if n % 2 else i64, named, []) for n, named in enumerate(lists)]
+
+
 @pytest.mark.parametrize("level", ["-Os", "-O2"])
 @pytest.mark.parametrize("target", ["atmega328p", "atmega2560", "cw308-msp430"])
 def test_arguments_and_results_lie_where_gcc_expects_them(tmp_path, target, level):
     rng = Random(target + level)
-    prototypes = [prototype(rng) for _ in range(FUNCTIONS)]
+    prototypes = corners() + [prototype(rng) for _ in range(FUNCTIONS)]
     text = PRELUDE + "".join(source(number, *each) for number, each in enumerate(prototypes))
     image = read_image(build(tmp_path, text, target, level, "-gdwarf-2", "-fno-strict-aliasing"), target)
     for number, each in enumerate(prototypes):
