@@ -51,6 +51,7 @@ setup(
             "py.typed",
         ],
         "leaklab.firmware": ["src/**/*"],
+        "leaklab.firmware.toolchains": ["runtime/**/*"],
         "leaklab.traces": ["recorded/*"],
         "leaklab.reporting": ["*.html"],
         "leaklab.configs": ["*/*.toml"],

@@ -21,6 +21,7 @@ class Case(NamedTuple):
     plan: str
     traces: int
     window: str | None = None
+    iterations: str | None = None
 
 
 CASES = (
@@ -28,8 +29,8 @@ CASES = (
     Case("RSA-128 blinded, input 0", {**BLINDED, "input": 0}, "input", 1000, "0:20000"),
     Case("RSA-128 blinded", BLINDED, "key", 200),
     Case("RSA-128 hardened, input 0", {**HARDENED, "input": 0}, "input", 10_000, "0:10000"),
-    Case("RSA-128 hardened, MSP430", {**HARDENED, "target": "cw308-msp430"}, "key", 200),
-    Case("RSA-128 hardened, MSP430", {**HARDENED, "target": "cw308-msp430"}, "key", 5000),
+    Case("RSA-128 hardened", HARDENED, "key", 200),
+    Case("RSA-128 hardened, last passes", HARDENED, "key", 10_000, iterations="37:"),
     Case("P-256 blinded", P256, "input", 200, "0:1200000"),
     Case("P-256 blinded", P256, "key", 200, "0:1200000"),
     Case("P-256 blinded, x = 0", {**P256, "input": "02" + "00" * 32}, "input", 200, "0:100000"),
@@ -41,7 +42,7 @@ CASES = (
 
 def judge(case: Case) -> list[object]:
     subject = leaklab.prepare(**case.firmware)
-    options = {"plan": case.plan, "traces": case.traces, "window": case.window}
+    options = {"plan": case.plan, "traces": case.traces, "window": case.window, "iterations": case.iterations}
     with (
         tempfile.TemporaryDirectory() as folder,
         leaklab.record(subject, Path(folder, "set.h5"), **options) as traces,
