@@ -11,11 +11,11 @@ demo: setup
 
 # ChipWhisperer pins numpy 1.26, so its tests, and the numerical ones once more, get a second environment.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
-ON_A_BOARD := tests/custom/test_serial.py::test_on_a_board
+ON_A_BOARD := tests/custom/test_boards.py
 test:
 	$(MAKE) setup FOR=tests
 	$(subst .venv,.venv-hardware,$(PYTEST)) tests/hardware $(ON_A_BOARD) tests/analysis/statistics tests/traces tests/lab/test_commands.py
-	$(PYTEST) --ignore tests/hardware --deselect $(ON_A_BOARD)
+	$(PYTEST) --ignore tests/hardware --ignore $(ON_A_BOARD)
 
 # leaklab's own firmware, through its own leakage gate.
 gate: setup
