@@ -27,7 +27,7 @@ def load_firmware(
         if path.suffix.lower() == ".toml":
             raise InputError(f"{path} says itself what to call; leave out --call, or give the image")
         image = read_image(path, target)
-        with blaming("--call"):
+        with blaming("--call"), reading(path):
             document = parse_call(call, image, path.name)
         settings = validate(FirmwareConfig, document, "--call")
     elif _is_image(path):

@@ -1,11 +1,10 @@
 """Folders that hold a user's firmware and its config."""
 
 import re
-import subprocess
 
 from leaklab import load_firmware
 from leaklab.capture import SimulatorBench, run_trial
-from leaklab.firmware import CHIPS, TOOLCHAINS
+from leaklab.firmware import CHIPS, architecture_of
 from leaklab.firmware.compiler import compile_image
 
 TARGETS = ["cw308-xmega", "cw308-msp430"]
@@ -35,18 +34,12 @@ def write_project(folder, text, config, target="cw308-xmega"):
 def build(folder, text, target, *flags):
     """Compile `text` with flags of the test's own, and return the path of the image."""
     chip, source, elf = CHIPS[target], folder / "program.c", folder / "program.elf"
-    toolchain = TOOLCHAINS[chip.architecture]
     source.write_text(
         "#include <stdint.h>\n#define APART __attribute__((noinline, noclone))\n"
         + text
         + ("" if "int main(" in text else "\nint main(void) { for (;;) {} }\n")
     )
-    if chip.architecture == "avr":
-        subprocess.run([toolchain.compiler(), f"-mmcu={chip.part}", *flags, source, "-o", elf], check=True)
-    else:
-        command = [toolchain.compiler(), *toolchain.flags(chip), "-ffreestanding", *flags, "-c", source]
-        subprocess.run([*command, "-o", folder / "program.o"], check=True)
-        elf.write_bytes(compile_image(chip, [folder / "program.o"], {}, trim=False))
+    architecture_of(chip).toolchain.compile(chip, [*flags, str(source), "-o", str(elf)])
     return elf
 
 

@@ -137,7 +137,7 @@ def test_a_wrong_argument_is_refused_by_name(built, config, message):
 
 
 def test_without_dwarf_widths_are_stated_and_messages_name_the_flag(built, caplog):
-    elf = built(debug="-g")
+    elf = built(debug="-gstabs")
     config = COUNT.replace("[call]", 'sum = { bytes = 4, role = "output" }\n[call]\nresult = "sum"')
     assert int.from_bytes(run(configure(elf, config + '["key", { number = 70000, bytes = 4 }, 2]'))) == 140001
     assert "-gdwarf-2" in caplog.text
@@ -182,9 +182,9 @@ def test_a_buffer_that_is_overrun_is_named(built):
             "0e0d",
         ),
         ("-gdwarf-2", "apply(twice, &weights, SUBTRACT, b=secret)", {"b": "00"}, "f830"),
-        ("-g", "flip(out=output:2, k=secret:2, 2)", {"k": "abcd"}, "abcd"),
-        ("-g", "twice(x=secret:u16)", {"x": "0102"}, "0204"),
-        ("-g", "count(k=fixed:1, u32:0x10000, 1)", {}, "0001"),
+        ("-g0", "flip(out=output:2, k=secret:2, 2)", {"k": "abcd"}, "abcd"),
+        ("-g0", "twice(x=secret:u16)", {"x": "0102"}, "0204"),
+        ("-g0", "count(k=fixed:1, u32:0x10000, 1)", {}, "0001"),
     ],
 )
 def test_a_call_in_one_line(built, debug, call, values, output):
