@@ -25,6 +25,7 @@ _SLOW = 16  # samples; what changes more slowly is a level, not a pattern
 _FEWEST_CROSSINGS = 48
 _MOST_SLACK = 2  # samples
 _COARSER, _FEWEST_MEANS = 4, 24  # an oversampled signal is also looked at in means over 4, 16, ... samples
+_MOST_MEANS = 1024  # for large shifts; a pattern with more detail than that shows in the faint test
 _COARSE_FROM = 4096  # samples; a narrower part of such a signal has too few pulses to tell
 _PARTS = 4  # of a window, which must agree on the shifts
 _ALIKE, _CLOSE = 0.5, 0.75  # correlations
@@ -84,7 +85,8 @@ def _shifts(values: Floats, coarse: bool) -> Iterator[NDArray[np.int64]]:
         if not small.any():  # the finest scale that shows them measures them best
             small = scale * _small_shifts(values)
             yield np.where(np.abs(np.rint(small)) >= _MOST_SLACK, np.rint(small), 0).astype(np.int64)
-        yield scale * _large_shifts(values)
+        if values.shape[1] <= _MOST_MEANS:
+            yield scale * _large_shifts(values)
         values = block_sums(values[:, : values.shape[1] // _COARSER * _COARSER], _COARSER)
         scale *= _COARSER
 
