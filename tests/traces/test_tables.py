@@ -224,7 +224,7 @@ def test_labels_in_words_in_npy(tmp_path):
         ("fixed\nrandom\nfxed\n", "line 3.*'fxed'"),
         ("A\nB\n", "no labels"),
         (",0\n0,0\n1,\n2,1\n", "line 3"),
-        (",label\n0,\n1,\n2,\n", "line 2"),
+        (",label\n0,\n1,\n2,\n", "line 2.* no label in column 2"),
         ("5,0\n3,1\n8,1\n", "one column"),
     ],
 )

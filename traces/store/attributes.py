@@ -14,6 +14,7 @@ ATTRIBUTES = "leaklab_attributes"
 PLANNED = "planned_traces"
 OPERATION_CYCLES = "operation_cycles"  # follows from the settings, and older files lack it
 UNMODELLED = "unmodelled"  # what a lenient simulator has let through; it grows during a capture
+EEPROM_HASH = "eeprom_hash"  # older files lack it, and must still resume
 
 
 def check_version(path: Path, version: int) -> None:
@@ -50,6 +51,8 @@ def falls_short(attributes: Mapping[str, Any], count: int) -> bool:
 def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
     for name in sorted({*stored, *wanted}):
         old, new = stored.get(name), wanted.get(name)
+        if prefix + name == EEPROM_HASH and old is None:
+            continue
         if isinstance(old, dict) and isinstance(new, dict):
             yield from differences(old, new, f"{prefix}{name}.")
         elif old != new and prefix + name not in (PLANNED, OPERATION_CYCLES, UNMODELLED):

@@ -87,6 +87,8 @@ def _cells(path: Path, names: list[str], top: list[_Row], rows: Iterator[_Row]) 
     else:
         raise InputError(f"{path} has {len(first)} columns; save one column, or name one of them `label`")
     for index, cells in rows:
+        if len(cells) <= column and named:
+            raise InputError(f"line {index} of {path} has no label in column {column + 1}; fill it in")
         if len(cells) <= column or (len(cells) > len(first) and not named):
             raise InputError(
                 f"line {index} of {path} has {len(cells)} cells, and the first row has {len(first)}"
