@@ -61,7 +61,10 @@ def _find(image: Image, name: str, kind: str) -> list[Definition]:
             name, names, 1, 0.8
         )
         advice = f"did you mean {close[0]}? If not, " if close else ""
-        raise InputError(f"the image has no {kind} {name!r}; {advice}{_KEEP[kind]}")
+        raise InputError(
+            f"the image has no {kind} {name!r}; {advice}{_KEEP[kind]}, and with --gc-sections use it "
+            "somewhere or link with -Wl,-u,NAME"
+        )
     # As in C, a global is what the bare name means, whatever statics other files have.
     exported = [each for each in found if each.file is None and each.symbol == name]
     if len(exported) == 1:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
 
 from ..arch import Architecture, Space
 
@@ -40,7 +41,7 @@ def read_definitions(elf: ELFFile, arch: Architecture) -> list[Definition]:
     """In the order of the symbol table, where statics come first."""
     flags = dict(enumerate(section["sh_flags"] for section in elf.iter_sections()))
     found, file = [], None
-    for table in elf.iter_sections("SHT_SYMTAB"):
+    for table in (each for each in elf.iter_sections() if isinstance(each, SymbolTableSection)):
         for symbol in table.iter_symbols():
             kind, section = symbol["st_info"]["type"], flags.get(symbol["st_shndx"], 0)
             if kind == "STT_FILE":
