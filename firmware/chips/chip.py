@@ -94,7 +94,7 @@ class Chip:
 
     @property
     def trigger_pin(self) -> Pin:
-        name, ports = self.trigger or self.family.trigger, self.family.ports
+        name, ports = self.family.trigger if self.trigger is None else self.trigger, self.family.ports
         for port in ports:
             if re.fullmatch(f"{re.escape(port.prefix)}[0-{port.pins - 1}]", name):
                 return Pin(name, port.out, port.direction, 1 << int(name[-1]))
@@ -103,7 +103,7 @@ class Chip:
 
     def with_trigger(self, pin: str) -> Self:
         """The same chip with its trigger on another pin, such as "PB5" or "P1.0"."""
-        name = replace(self, trigger=pin.strip().upper() or repr(pin)).trigger_pin.name
+        name = replace(self, trigger=pin.strip().upper()).trigger_pin.name
         return replace(self, trigger=None if name == self.family.trigger else name)
 
     @property

@@ -45,6 +45,18 @@ def compile_c(target, text):
     return Image(chip, compile_image(chip, [], {"program.c": text}, trim=False))
 
 
+@cache
+def compile_avr(target, text, *flags):
+    """An image of the C file `text` as a user would build it: with avr-libc's start-up code and vectors."""
+    chip = CHIPS[target]
+    with tempfile.TemporaryDirectory() as name:
+        elf = Path(name) / "program.elf"
+        command = [TOOLCHAINS["avr"].compiler(), f"-mmcu={chip.part}", "-Os", "-gdwarf-2", *flags]
+        done = subprocess.run([*command, "-xc", "-", "-o", elf], input=text.encode(), capture_output=True)
+        assert done.returncode == 0, done.stderr.decode()
+        return Image(chip, elf.read_bytes())
+
+
 def bench_for(image, *settings, **named):
     bench = SimulatorBench(*settings, **named)
     bench.program(image)

@@ -9,7 +9,7 @@ def random_program(seed, length):
     rng = random.Random(seed)
     lines = ["ldi r16, 0x10", "out 0x3e, r16", "ldi r16, 0xff", "out 0x3d, r16"]
     for _ in range(length):
-        lines += rng.choices((_computation, _memory, _control), (6, 2, 2))[0](rng)
+        lines += rng.choices((_computation, _memory, _control, _long_arithmetic), (6, 2, 2, 0.5))[0](rng)
     return "\n".join([*lines, "end: rjmp end"])
 
 
@@ -40,6 +40,14 @@ def _computation(rng):
         "nop": 0.1,
     }
     return rng.choices(list(forms), list(forms.values()))
+
+
+def _long_arithmetic(rng):
+    """The runs of instructions that the simulator fuses, from anywhere in them."""
+    names = rng.choice(("mul movw mul add adc adc adc adc", "sub sbc sbc sbc")).split()
+    start = rng.randrange(len(names) // 2)
+    run = names[start : rng.randint(start + 2, len(names))]
+    return [f"{name} r{rng.randrange(0, 32, 2)}, r{rng.randrange(0, 32, 2)}" for name in run]
 
 
 def _point(low, address):

@@ -1,4 +1,5 @@
-/* A thin face on libsimavr's ATmega128, for ctypes. */
+/* A thin face on libsimavr's ATmegas, for ctypes. */
+#include <simavr/avr_eeprom.h>
 #include <simavr/avr_uart.h>
 #include <simavr/sim_avr.h>
 #include <simavr/sim_io.h>
@@ -35,13 +36,33 @@ static void write_data(avr_t *avr, avr_io_addr_t address, uint8_t value, void *c
     chip->vain_polls = 0;
 }
 
-chip_t *chip_new(uint8_t *flash, int size) {
+static avr_irq_t *uart_line(avr_t *avr, int line) {
+    return avr_io_getirq(avr, AVR_IOCTL_UART_GETIRQ('0'), line);
+}
+
+static void hear(avr_irq_t *irq, uint32_t value, void *context) {
+    (void)irq;
+    write_data(NULL, 0, (uint8_t)value, context);
+}
+
+static void sleep_not(avr_t *avr, avr_cycle_count_t cycles) {
+    (void)avr, (void)cycles;
+}
+
+chip_t *chip_new(const char *part, uint8_t *flash, int size, int own_uart) {
     chip_t *chip = calloc(1, sizeof *chip);
-    avr_t *avr = chip->avr = avr_make_mcu_by_name("atmega128");
+    avr_t *avr = chip->avr = avr_make_mcu_by_name(part);
     avr_init(avr);
     avr_loadcode(avr, flash, size, 0);
     memset(avr->data, 0, 32);
-    memset(avr->data + 0x100, 0, 0x1000);
+    memset(avr->data + avr->ioend + 1, 0, avr->ramend - avr->ioend);
+    avr->sleep = sleep_not;
+    if (!own_uart) {
+        uint32_t flags = 0; /* no copy on the console, and no pause while the firmware polls */
+        avr_ioctl(avr, AVR_IOCTL_UART_SET_FLAGS('0'), &flags);
+        avr_irq_register_notify(uart_line(avr, UART_IRQ_OUTPUT), hear, chip);
+        return chip;
+    }
     avr->io[AVR_DATA_TO_IO(UCSR0A)].r.c = read_status;
     avr->io[AVR_DATA_TO_IO(UCSR0A)].r.param = chip;
     avr->io[AVR_DATA_TO_IO(UDR0)].r.c = read_data;
@@ -98,6 +119,36 @@ int chip_reply(chip_t *chip, uint8_t *reply) {
     memcpy(reply, chip->output, size);
     chip->replied = 0;
     return size;
+}
+
+/* Runs up to `cycle`, and lists each entry into the first `vectors` but reset: its number, then its cycle. */
+int chip_interrupts(chip_t *chip, uint64_t cycle, unsigned vectors, uint64_t *entries, int room) {
+    avr_t *avr = chip->avr;
+    int count = 0;
+    while (avr->cycle < cycle && count < room && avr_run(avr) <= cpu_Sleeping)
+        if (avr->pc && avr->pc < 4 * vectors) {
+            entries[count++] = avr->pc / 4;
+            entries[count++] = avr->cycle;
+        }
+    return count;
+}
+
+/* Through simavr's own UART: sends the bytes, runs for `cycles`, and gives the length of the reply. */
+int chip_talk(chip_t *chip, const uint8_t *bytes, int size, uint64_t cycles, uint8_t *reply) {
+    avr_t *avr = chip->avr;
+    for (int n = 0; n < size; ++n)
+        avr_raise_irq(uart_line(avr, UART_IRQ_INPUT), bytes[n]);
+    chip->replied = 0;
+    for (cycles += avr->cycle; avr->cycle < cycles && avr_run(avr) <= cpu_Sleeping;) {
+    }
+    size = chip->replied < ROOM ? chip->replied : ROOM;
+    memcpy(reply, chip->output, size);
+    return size;
+}
+
+void chip_eeprom(chip_t *chip, uint8_t *bytes, int start, int size, int write) {
+    avr_eeprom_desc_t part = {.ee = bytes, .offset = start, .size = size};
+    avr_ioctl(chip->avr, write ? AVR_IOCTL_EEPROM_SET : AVR_IOCTL_EEPROM_GET, &part);
 }
 
 uint64_t chip_pulse(chip_t *chip) {

@@ -89,6 +89,7 @@ void Avr::push_return_to_host() {
         grow_stack(stack);
         poke(stack--, uint8_t(program->host_word >> 8 * byte));
     }
+    waiting.restart(cycles);
     waiting.put_off_proof(cycles, true);
 }
 

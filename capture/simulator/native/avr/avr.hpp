@@ -63,7 +63,7 @@ private:
     bool can_be_interrupted() const;
     bool is_receiving() const;
 
-    // io.cpp: all of data space but RAM. Registers live in `memory`.
+    // io.cpp: all of data space but unwatched RAM. Registers live in `memory`.
     uint8_t read_io(uint32_t address);
     void write_io(uint32_t address, uint8_t value);
     bool is_strobe(uint32_t address) const; // whether a written one acts, and a zero does not
@@ -117,7 +117,6 @@ private:
     void try_to_prove_idle();
     void note_load(uint32_t address);
     void note_look();
-    void go_idle();
     void update_watch();
     bool repeats_itself();
     void find_input_variables(Watch &found) const;
@@ -152,6 +151,7 @@ private:
     uint32_t page_loaded = 0; // a bit for each byte
 
     Waiting waiting;
+    uint64_t sends_seen = 0;
     std::shared_ptr<const Watch> watch;
     uint32_t watched_stop = 0;
     bool rehearsing = false;    // this is a fork that looks ahead, with no interrupts

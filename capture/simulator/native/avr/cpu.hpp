@@ -1,6 +1,7 @@
 // The working state of one run, and the steps from which instructions are built.
 //
 // A Cpu is a local variable whose methods are all inlined, so its fields stay in the host's registers.
+// One call that is not inlined, even of a lambda, puts them all in memory and costs a sixth of the speed.
 // Anything that may fail or look at the machine must `save` first.
 #pragma once
 
@@ -148,15 +149,6 @@ template <bool xmega, bool traced> struct Cpu {
     }
 
     // Data space.
-    LEAKLAB_INLINE bool loads_watched_ram(uint32_t address) {
-        if (!m.ram.contains(address))
-            return false;
-        save();
-        m.note_load(address);
-        heed();
-        return true;
-    }
-
     LEAKLAB_INLINE uint8_t read_io(uint32_t address) {
         save();
         const uint8_t value = m.read_io(address);
@@ -174,13 +166,12 @@ template <bool xmega, bool traced> struct Cpu {
     // `setup` counts the cycles before the transfer. The XMEGA takes one more to read RAM than a peripheral.
     LEAKLAB_INLINE void load(uint32_t address, int setup, uint32_t pointer_toggles = 0) {
         address &= 0xFFFF;
-        uint8_t value;
-        if (LEAKLAB_LIKELY(m.unwatched.contains(address)) || loads_watched_ram(address)) {
-            value = m.memory[address];
+        const bool plain = m.unwatched.contains(address);
+        const uint8_t value = LEAKLAB_LIKELY(plain) ? m.memory[address] : read_io(address);
+        if (LEAKLAB_LIKELY(plain) || m.ram.contains(address)) {
             ticks(setup - 1, Activity::alu);
             tick(Activity::alu, pointer_toggles);
         } else {
-            value = read_io(address);
             ticks(setup - xmega, Activity::alu);
         }
         transfer(Activity::load, address, value, set(op->d, value));
@@ -327,27 +318,28 @@ template <bool xmega, bool traced> struct Cpu {
         tick(Activity::alu);
     }
 
+    LEAKLAB_INLINE void pass([[maybe_unused]] const void *place, int count,
+                             [[maybe_unused]] Activity activity) {
+        for (; count; --count, ++t)
+            if constexpr (traced)
+                events->note(t, place, activity);
+    }
+
     // Takes as long as a return, and twice that from sleep. Its cycles are given the odd address after the
     // vector's.
     LEAKLAB_INLINE void enter_interrupt() {
         const bool wakes = m.pc == m.asleep_at;
         const uint32_t back = here() + wakes, vector = m.accept_interrupt();
         const int bytes = 2 + long_pc(), response = bytes + 2;
-        [[maybe_unused]] const char *const place =
-            reinterpret_cast<const char *>(ops + vector) + sizeof(Op) / 2;
-        const auto pass = [&](int count, Activity activity) {
-            for (; count; --count, ++t)
-                if constexpr (traced)
-                    events->note(t, place, activity);
-        };
-        pass(wakes ? response : 0, Activity::idle);
+        const char *const place = reinterpret_cast<const char *>(ops + vector) + sizeof(Op) / 2;
+        pass(place, wakes ? response : 0, Activity::idle);
         for (int n = 0; n < bytes; ++n, ++t) {
             const uint8_t byte = uint8_t(back >> 8 * n);
             m.bus.drive<traced>(events, t, put_on_stack(byte), byte);
             if constexpr (traced)
                 events->note_transfer(t, place, Activity::store);
         }
-        pass(response - bytes, Activity::branch);
+        pass(place, response - bytes, Activity::branch);
         op = ops + vector;
     }
 

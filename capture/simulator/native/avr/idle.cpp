@@ -29,11 +29,6 @@ struct Avr::Watch {
     bool time_is_known = true; // `time` is complete, and these handlers do nothing else
 };
 
-void Avr::go_idle() {
-    stop = Stop::idle;
-    waiting.restart(cycles);
-}
-
 void Avr::note_load(uint32_t address) {
     if (rehearsing)
         saw_time_pass |= watch && watch->time.count(address);
@@ -43,7 +38,7 @@ void Avr::note_load(uint32_t address) {
 
 void Avr::note_look() {
     if (!triggered && waiting.looked_for_input(cycles))
-        go_idle();
+        stop = Stop::idle;
     if (due == never) // no proof is planned yet
         attend_soon();
 }
@@ -62,7 +57,7 @@ void Avr::try_to_prove_idle() {
     if (!ahead->repeats_itself())
         return;
     if ((watch->time_is_known && !ahead->saw_time_pass && pending < 0) || waiting.spun(cycles))
-        go_idle();
+        stop = Stop::idle;
 }
 
 void Avr::update_watch() {

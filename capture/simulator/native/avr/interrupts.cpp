@@ -18,6 +18,10 @@ void Avr::execute(int64_t budget, Events *events) {
     const uint64_t began = cycles, end = began + budget;
     if (enabled)
         attend_soon(); // the host may have sent a byte
+    if (uart.sends != sends_seen) {
+        sends_seen = uart.sends;
+        waiting.restart(cycles);
+    }
     unwatched.start = rehearsing ? ram.stop : triggered ? ram.start : std::max(ram.start, watched_stop);
     while (cycles < end && stop == Stop::budget) {
         if (cycles >= due) {

@@ -24,6 +24,10 @@ uint32_t resolve(uint32_t address, const Memory &memory) {
 } // namespace
 
 uint8_t Avr::read_io(uint32_t address) {
+    if (ram.contains(address)) {
+        note_load(address);
+        return memory[address];
+    }
     if (address < io_base)
         return r[address];
     switch (address - io_base) {

@@ -14,6 +14,7 @@ public:
         incoming.erase(0, taken);
         incoming += bytes;
         taken = 0;
+        sends += !bytes.empty();
         polls = 0;
     }
 
@@ -53,6 +54,8 @@ public:
     }
 
     static constexpr uint64_t tight_loop = 128; // cycles
+
+    uint64_t sends = 0; // how often the host has sent something
 
 private:
     static constexpr size_t most_unread = 1 << 24;

@@ -1,7 +1,8 @@
 // When firmware whose timers run is taken to wait for input.
 //
-// It may be about to answer, after a timeout or a delay, and in general nothing can tell. So a core first tries to prove
-// that nothing more will happen. Failing that, it notes each sign of waiting here, until they add up to enough time.
+// It may be about to answer, after a timeout or a delay, and in general nothing can tell. So a core first
+// tries to prove that nothing more will happen. Failing that, it notes each sign of waiting here, until they
+// add up to enough time.
 #pragma once
 
 #include <algorithm>
@@ -19,6 +20,7 @@ public:
     // Input has been taken, or the trigger has moved.
     void restart(uint64_t cycle) {
         since_input = 0;
+        has_given_up = false;
         sent(cycle);
     }
 
@@ -40,6 +42,7 @@ public:
     }
 
     uint64_t next_proof = 0;
+    bool has_given_up = false; // and will at each sign, until a restart
 
 private:
     // Odd, so that the proofs do not keep falling into the handler of a timer.
@@ -51,7 +54,8 @@ private:
         last_sign = cycle;
         since_output += gap;
         since_input += gap;
-        return since_output >= patience || since_input >= more_patience * patience;
+        has_given_up |= since_output >= patience || since_input >= more_patience * patience;
+        return has_given_up;
     }
 
     uint64_t last_sign = 0, since_output = 0, since_input = 0, pause = shortest_pause;
