@@ -7,7 +7,6 @@ import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from random import Random
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -21,7 +20,7 @@ from leaklab.traces import InputError, Source, Window
 from ..bench import Acquisition
 from ..errors import BenchError, NoTriggerError
 from ._native import OVERSHOOT, Fault, Machine, Recorder, Stop
-from .calls import CycleLimitError, Frame, Moves, OpenCall, StagedImage, Stub, joined, load, word_call
+from .calls import CycleLimitError, Frame, Moves, OpenCall, StagedImage, Stub, load, word_call
 from .model import ADC_BITS, LeakageModel
 from .recording import PathBlock, Recording
 
@@ -128,7 +127,7 @@ class SimulatorBench:
         if self._pulse is not None:
             return len(self._pulse)
         if self.machine.last_pulse < 0:
-            raise NoTriggerError("the trigger has not yet given a complete pulse")
+            raise NoTriggerError(f"the trigger has not yet given a complete pulse{self._trigger_advice}")
         return self.machine.last_pulse
 
     def peak_stack(self) -> int:
@@ -280,7 +279,10 @@ class SimulatorBench:
             ended = self._run_up_to(() if goal is None else (goal,))
         except BenchError as error:
             if image.for_calls and goal is None:
-                error.add_note('This was in start-up, which stop_at = "main" under [call] ends sooner')
+                error.add_note(
+                    'This was in start-up; end it sooner with stop_at = "main" under [call], '
+                    'or with --call "stop_at=main; ..."'
+                )
             raise
         if not ended and image.for_calls and goal is None:
             self._cut_start_up(image)
@@ -335,7 +337,10 @@ class SimulatorBench:
             while (stop := self._run()) != Stop.rise:
                 if stop == Stop.idle:
                     self.finished = True
-                    raise NoTriggerError("the firmware finished its command and never raised the trigger")
+                    raise NoTriggerError(
+                        "the firmware finished its command and never raised the trigger"
+                        + self._trigger_advice
+                    )
         return [(recording, machine.rose_at)]
 
     def _budgets(self, recorder: Recorder, most: int) -> Iterator[int]:
@@ -378,21 +383,7 @@ class SimulatorBench:
         if machine.stop != Stop.breakpoint or (stub := self._stubs.get(machine.pc)) is None:
             return False
         self._stub_calls += 1
-        try:
-            size, start = stub.wants(machine), self.handed_out.get(stub.entry, 0)
-            if size > len(self.image.chip.ram):
-                raise InputError(f"stub.{stub.name} is asked for {size:,} bytes; check its `length`")
-            if not self.record:  # in start-up, which no field can reach
-                data = Random(start).randbytes(size)
-            elif len(data := joined(self.record, stub.pool)[start : start + size]) < size:
-                raise InputError(
-                    f"stub.{stub.name} has run out: a run asks it for {start + size:,} bytes or more; "
-                    f"enlarge {' or '.join(stub.fields)}, which must hold the bytes of all its calls"
-                )
-            self.handed_out[stub.entry] = start + size
-            stub.answer(machine, data)
-        except Fault as fault:
-            raise InputError(f"stub.{stub.name}: {fault}; check its `buffer` and `length`") from None
+        self.handed_out[stub.entry] = stub.serve(machine, self.record, self.handed_out.get(stub.entry, 0))
         return True
 
     def _budget(self, most: int = _SLICE) -> int:
@@ -424,6 +415,11 @@ class SimulatorBench:
             frame = self._call.frame
             raise self._error(f"{frame.name} went idle and did not return", frame.advice)
 
+    @property
+    def _trigger_advice(self) -> str:
+        pin = self.image.chip.trigger_pin.name
+        return f"; the firmware must make {pin} an output and raise it, or `trigger` name its own pin"
+
     def _require_image(self) -> tuple[Image, Machine]:
         if self._loaded is None:
             raise BenchError("the simulator has no image; program one first")
@@ -449,7 +445,7 @@ class SimulatorBench:
 
     @contextmanager
     def _checking_addresses(self, address: int, size: int) -> Iterator[None]:
-        if not 0 <= address <= address + size <= 0x10000:
+        if not 0 <= address <= address + size <= 1 << 32:
             raise InputError(f"{size} bytes at {address:#x} lie outside data memory")
         try:
             yield

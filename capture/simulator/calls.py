@@ -5,6 +5,7 @@ A record is the values of the fields, one after the other, and then the constant
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from random import Random
 from typing import Literal, NamedTuple
 
 from leaklab.firmware import Image
@@ -13,7 +14,7 @@ from leaklab.firmware.debug.types import integer
 from leaklab.traces import InputError
 
 from ..errors import BenchError
-from ._native import Machine, Space
+from ._native import Fault, Machine, Space
 
 Place = Literal["data", "flash", "eeprom", "registers", "stack"]  # the stack counts from the stack pointer
 Slice = tuple[int, int]  # an offset in the record, and a size
@@ -21,6 +22,7 @@ Slice = tuple[int, int]  # an offset in the record, and a size
 MOST_WORDS = 16
 NUMBER_BYTES = 8  # the widest argument or result of a stub
 
+_LONGEST_FILL = 1 << 20  # bytes: more than any chip has RAM
 _SPACES = {"data": Space.data, "stack": Space.data, "flash": Space.flash, "eeprom": Space.eeprom}
 
 
@@ -172,15 +174,31 @@ class Stub:
     pool: tuple[Slice, ...] = ()  # handed out in order, and never twice
     fields: tuple[str, ...] = ()  # their names
 
-    def wants(self, machine: Machine) -> int:
-        return _number(machine, self.length) if self.length else self.size
+    def serve(self, machine: Machine, record: bytearray, taken: int) -> int:
+        """Do the work and return from the function. Gives how many bytes of the pool are then `taken`."""
+        try:
+            size = _number(machine, self.length) if self.length else self.size
+            data = self._take(record, taken, size)
+            if self.buffer:
+                machine.poke(_number(machine, self.buffer), data)
+            result = data.ljust(NUMBER_BYTES, b"\0") if self.pool and not self.buffer else self.value
+            load(machine, self.result, result)
+            machine.leave()
+        except Fault as fault:
+            raise InputError(f"stub.{self.name}: {fault}; check its `buffer` and `length`") from None
+        return taken + size
 
-    def answer(self, machine: Machine, data: bytes) -> None:
-        if self.buffer:
-            machine.poke(_number(machine, self.buffer), data)
-        result = data.ljust(NUMBER_BYTES, b"\0") if self.pool and not self.buffer else self.value
-        load(machine, self.result, result)
-        machine.leave()
+    def _take(self, record: bytearray, taken: int, size: int) -> bytes:
+        if size > _LONGEST_FILL:
+            raise InputError(f"stub.{self.name} is asked for {size:,} bytes; check its `length`")
+        if not record:  # in start-up, which no field can reach
+            return Random(taken).randbytes(size)
+        if len(data := joined(record, self.pool)[taken : taken + size]) < size:
+            raise InputError(
+                f"stub.{self.name} has run out: a run asks it for {taken + size:,} bytes or more; "
+                f"enlarge {' or '.join(self.fields)}, which must hold the bytes of all its calls"
+            )
+        return data
 
 
 def _number(machine: Machine, where: Moves) -> int:

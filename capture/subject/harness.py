@@ -14,12 +14,12 @@ from ..errors import BenchError
 from ..simulator import SimulatorBench
 from ..simulator.calls import CycleLimitError, Move, Script, StagedImage, Stub
 from ..symbols import find_function
-from .arguments import NO_TYPES, field_offsets, place
+from .arguments import NO_TYPES, Buffer, field_offsets, place
 from .base import Trial
 from .call import CallTrial, simulator_of
 from .config import FirmwareConfig, blaming
 from .fields import Values, any_values, masked
-from .layout import Layout, find_callee
+from .layout import Callee, Layout, find_callee
 from .stubs import make_stub
 from .vectors import check_vectors
 
@@ -35,7 +35,9 @@ class Harness:
         self.config, self.original = config, original
         self._scripts: dict[tuple[int, int], Script] = {}
         self._checked: set[str] = set()  # the sources of the benches
-        self._placed, self._callees, stubs = {}, [], []
+        self._placed: dict[str, Buffer] = {}
+        self._callees: list[Callee] = []
+        stubs: list[Stub] = []
         types = Types(original)
         for name, field in config.fields.items():
             if field.is_placed:
@@ -47,7 +49,7 @@ class Harness:
         for name, table in config.stub.items():
             with blaming(f"stub.{name}"), reading(config.file):
                 callee = find_callee(original, types, name, config.file)
-                if callee.entry in (each.entry for each in (*self._callees, *stubs)):
+                if callee.entry in [each.entry for each in self._callees] + [each.entry for each in stubs]:
                     raise InputError("the config also calls or replaces that function, maybe by another name")
                 stubs.append(make_stub(original, config.fields, name, table, callee))
         self.image = self._stage(tuple(stubs))
@@ -57,7 +59,7 @@ class Harness:
         config.check_reach()
         for number, vector in enumerate(config.vector, 1):
             with blaming(vector.title(number)):
-                size = self._bare_trial(masked(config.fields, vector.values(config.fields))).output_bytes
+                size = self.trial(vector.values(config.fields), b"", False).output_bytes
                 vector.expected(size, self._output_parts())
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -91,9 +93,7 @@ class Harness:
             self._rehearse(self._simulator(bench))
 
         def run(values: Values) -> bytes:
-            sent = masked(config.fields, values)
-            script = self._layout(simulator_of(bench)).script if config.call else None
-            return _run(bench.fork(), self._bare_trial(sent, script))
+            return _run(bench.fork(), self._unchecked(bench, masked(config.fields, values)))
 
         check_vectors(config.vector, config.fields, self._output_parts(), run)
         self._checked.add(bench.source)
@@ -143,21 +143,21 @@ class Harness:
         fields = {name: self.config.fields[name] for name in self.config.outputs}
         return {name: slice(at, at + fields[name].size) for name, at in field_offsets(fields).items()}
 
-    def _bare_trial(self, values: Values, script: Script | None = None) -> Trial:
-        """One that checks nothing first."""
+    def _unchecked(self, bench: Bench, values: Values, layout: Layout | None = None) -> Trial:
+        """A trial for the checks themselves."""
         config, record = self.config, self._record(values)
-        if config.dialogue is None:
-            return CallTrial((lambda _: script) if script else self.script, record, b"", self._output_bytes)
-        return _StagedTrial(self, config.dialogue.trial(config.fields, values, b"", False), record, False)
+        if config.dialogue:
+            return _StagedTrial(self, config.dialogue.trial(config.fields, values, b"", False), record, False)
+        script = (layout or self._layout(simulator_of(bench))).script
+        return CallTrial(lambda _: script, record, b"", self._output_bytes)
 
     def _rehearse(self, simulator: SimulatorBench) -> None:
         """Find an endless call before it is recorded, a buffer that is too small, and an idle stub."""
         config = self.config
         values = masked(config.fields, any_values(config.fields))
-        if not config.call:
-            _run(fork := simulator.fork(), self._bare_trial(values))
-        elif (fork := self._run_guarded(simulator, values)) is None:
-            _run(fork := simulator.fork(), self._bare_trial(values, self._layout(simulator).script))
+        fork = self._run_guarded(simulator, values) if config.call else None
+        if fork is None:
+            _run(fork := simulator.fork(), self._unchecked(simulator, values))
         for stub in self.image.stubs:
             left = fork.handed_out.get(stub.entry, 0)
             for name in stub.fields:
@@ -177,7 +177,7 @@ class Harness:
                 if name not in self._placed:
                     guards[name] = buffer.address + fields[name].size
                     fork.poke(guards[name], _GUARD)
-            _run(fork, self._bare_trial(values, layout.script))
+            _run(fork, self._unchecked(simulator, values, layout))
         except CycleLimitError:
             raise
         except (BenchError, InputError):

@@ -1,13 +1,16 @@
 """A config in one line, such as `verify(key=secret:16, tag=random:16)`."""
 
 import re
+from pathlib import Path
 from typing import Any, get_args
 
 from leaklab.firmware import Image
 from leaklab.firmware.debug.types import Signature, Type, Types
 from leaklab.traces import InputError
+from leaklab.traces.errors import reading
 
-from .config import blaming
+from .config import FirmwareConfig, blaming
+from .elf import read_image
 from .fields import Role
 from .layout import find_callee
 
@@ -15,6 +18,7 @@ TEXT_LIMIT = 1 << 16
 EXAMPLE = '"verify(key=secret:16, tag=random:16)"'
 
 _ROLES = get_args(Role)
+_SETTINGS = ("stop_at", "ram", "unmodelled", "interrupts", "cycle_limit")
 _WORDS = {"true": 1, "false": 0, "null": 0, "nullptr": 0}
 _NAME = r"[A-Za-z_]\w*"
 _WIDTH = r"[ui](8|16|32|64)"
@@ -22,20 +26,45 @@ _NUMBER = r"[-+]?(?:0[xX][0-9a-fA-F]{1,16}|0|[1-9]\d{0,19})"
 _FORMS = f"write a number, name=fixed:0x0123, or name=role:bytes with a role of {', '.join(_ROLES)}"
 
 
-def parse_call(text: str, image: Image, file: str) -> dict[str, Any]:
-    """The document of a config. Of several calls, parted by semicolons, the last is measured."""
-    if len(text) > TEXT_LIMIT:
-        raise InputError(f"it has over {TEXT_LIMIT} characters; write a config")
-    parser = _Parser(image, file)
-    calls = [parser.call(each) for each in text.split(";") if each.strip()] or [parser.call(text)]
+def read_with_call(path: Path, target: str | None, text: str) -> tuple[Image, dict[str, Any]]:
+    """The image, and the document of its config.
+
+    Semicolons part several calls, of which the last is measured, and settings such as `stop_at=main`.
+    """
+    with blaming("--call"):
+        if len(text) > TEXT_LIMIT:
+            raise InputError(f"it has over {TEXT_LIMIT} characters; write a config")
+        parts = [each.strip() for each in text.split(";") if each.strip()]
+        settings = dict(_setting(each) for each in parts if _is_setting(each))
+    image = read_image(path, target, FirmwareConfig.model_construct(ram=settings.get("ram")).adjust)
+    with blaming("--call"), reading(path):
+        parser = _Parser(image, path.name)
+        calls = [parser.call(each) for each in [each for each in parts if not _is_setting(each)] or [text]]
     if len(calls) > 1:
         calls = [call | {"outputs": []} for call in calls[:-1]] + [calls[-1] | {"measure": True}]
-    return {
-        "image": file,
-        "description": text,
-        "fields": parser.fields,
-        "call": calls if calls[1:] else calls[0],
-    }
+    for key, some in (("stop_at", calls[:1]), ("cycle_limit", calls), ("interrupts", calls)):
+        if (value := settings.pop(key, None)) is not None:
+            for call in some:
+                call[key] = value
+    document = {"image": path.name, "description": text, "fields": parser.fields}
+    return image, document | settings | {"call": calls if calls[1:] else calls[0]}
+
+
+def _is_setting(text: str) -> bool:
+    return "=" in text and "(" not in text
+
+
+def _setting(text: str) -> tuple[str, str | int]:
+    key, _, value = (each.strip(" \"'") for each in text.partition("="))
+    if key not in _SETTINGS:
+        raise InputError(
+            f"{text[:80]!r} is neither a call nor a setting ({', '.join(_SETTINGS)}); write {EXAMPLE}"
+        )
+    if key not in ("ram", "cycle_limit"):
+        return key, value
+    if not re.fullmatch(_NUMBER, value):
+        raise InputError(f"{key} is a whole number, not {value[:80]!r}")
+    return key, int(value, 0)
 
 
 class _Parser:

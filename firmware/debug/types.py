@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from elftools.dwarf import constants
 from elftools.dwarf.die import DIE
+from elftools.dwarf.enums import ENUM_DW_ATE as ATE
+from elftools.dwarf.enums import ENUM_DW_LANG as LANG
 
 if TYPE_CHECKING:
     from ..image import Image
@@ -20,8 +21,8 @@ _PLUS_CONSTANT = 0x23  # DW_OP_plus_uconst: how DWARF 2 gives a member's offset
 _SCOPES = {"DW_TAG_namespace", "DW_TAG_class_type", "DW_TAG_structure_type"}
 _STRUCTS = {"DW_TAG_structure_type": "struct", "DW_TAG_union_type": "union", "DW_TAG_class_type": "class"}
 _POINTERS = {"DW_TAG_pointer_type", "DW_TAG_reference_type", "DW_TAG_rvalue_reference_type"}
-_SIGNED = {constants.DW_ATE_signed, constants.DW_ATE_signed_char}
-_INLINED = {constants.DW_INL_inlined, constants.DW_INL_declared_inlined}
+_SIGNED = {ATE["DW_ATE_signed"], ATE["DW_ATE_signed_char"]}
+_INLINED = {1, 3}  # DW_INL_inlined, DW_INL_declared_inlined
 
 
 class DebugInfoError(ValueError):
@@ -124,7 +125,7 @@ class Types:
 
 def _has_types(unit: DIE) -> bool:
     """An assembler, and -g1, list functions without their parameters."""
-    if _value(unit, "language") == constants.DW_LANG_Mips_Assembler:
+    if _value(unit, "language") == LANG["DW_LANG_Mips_Assembler"]:
         return False
     return any(
         each.tag == "DW_TAG_base_type" or (each.tag == "DW_TAG_subprogram" and _declares_types(each))
@@ -169,7 +170,7 @@ def _type_of(user: DIE, depth: int = 0) -> Type:
     name, size = _name(entry), _value(entry, "byte_size") or 0
     if entry.tag == "DW_TAG_base_type":
         encoding = _value(entry, "encoding")
-        kinds: dict[int, Kind] = {constants.DW_ATE_boolean: "bool", constants.DW_ATE_float: "float"}
+        kinds: dict[int, Kind] = {ATE["DW_ATE_boolean"]: "bool", ATE["DW_ATE_float"]: "float"}
         return Type(
             kinds.get(encoding, "integer"), name, size, None if name == "char" else encoding in _SIGNED
         )

@@ -5,7 +5,7 @@ from pathlib import Path
 from leaklab.capture.subject.config import FirmwareConfig, blaming
 from leaklab.capture.subject.custom import CustomFirmware
 from leaklab.capture.subject.elf import read_image
-from leaklab.capture.subject.shorthand import EXAMPLE, parse_call
+from leaklab.capture.subject.shorthand import EXAMPLE, read_with_call
 from leaklab.firmware import find_chip
 from leaklab.settings.toml import read_toml, validate
 from leaklab.traces import InputError
@@ -26,9 +26,7 @@ def load_firmware(
     if call is not None:
         if path.suffix.lower() == ".toml":
             raise InputError(f"{path} says itself what to call; leave out --call, or give the image")
-        image = read_image(path, target)
-        with blaming("--call"), reading(path):
-            document = parse_call(call, image, path.name)
+        image, document = read_with_call(path, target, call)
         settings = validate(FirmwareConfig, document, "--call")
     elif _is_image(path):
         raise InputError(

@@ -137,7 +137,7 @@ def test_a_wrong_argument_is_refused_by_name(built, config, message):
 
 
 def test_without_dwarf_widths_are_stated_and_messages_name_the_flag(built, caplog):
-    elf = built(debug="-gstabs")
+    elf = built(debug="-g0")
     config = COUNT.replace("[call]", 'sum = { bytes = 4, role = "output" }\n[call]\nresult = "sum"')
     assert int.from_bytes(run(configure(elf, config + '["key", { number = 70000, bytes = 4 }, 2]'))) == 140001
     assert "-gdwarf-2" in caplog.text
@@ -183,6 +183,7 @@ def test_a_buffer_that_is_overrun_is_named(built):
         ),
         ("-gdwarf-2", "apply(twice, &weights, SUBTRACT, b=secret)", {"b": "00"}, "f830"),
         ("-g0", "flip(out=output:2, k=secret:2, 2)", {"k": "abcd"}, "abcd"),
+        ("-gdwarf-2", "stop_at=main; ram=4096; interrupts=false; twice(21)", {}, "002a"),
         ("-g0", "twice(x=secret:u16)", {"x": "0102"}, "0204"),
         ("-g0", "count(k=fixed:1, u32:0x10000, 1)", {}, "0001"),
     ],
@@ -196,6 +197,9 @@ def test_a_call_in_one_line(built, debug, call, values, output):
     ("call", "message"),
     [
         ("flip", "is not a call"),
+        ("ram=much; twice(1)", "ram is a whole number"),
+        ("stop_at=nowhere; twice(1)", "stop_at: the image has no function 'nowhere'"),
+        ("key=secret:16", "neither a call nor a setting"),
         ("", "is not a call"),
         ("flop(a=secret:1)", "no function 'flop'"),
         ("flip(text=random:2, key=secret:2)", "leave out length"),
