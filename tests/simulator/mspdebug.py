@@ -43,7 +43,7 @@ def opcode_at(machine, address):
     return int.from_bytes(machine.peek(address, 2), "little")
 
 
-def run(machine, ram, commands):
+def run(machine, ram, commands, set_up=()):
     """Copy a machine into mspdebug and give it commands. Returns the state after each, and RAM at the end."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -53,6 +53,7 @@ def run(machine, ram, commands):
         script = [
             *("simio add tracer clock", "simio add hwmult multiplier", "prog memory.hex"),
             *(f"set {n} {value}" for n, value in enumerate(machine.registers)),
+            *set_up,
             "simio config clock clear",
             *(line for command in commands for line in (command, "simio info clock")),
             f"save_raw {ram.start} {len(ram)} ram.bin",
@@ -61,7 +62,7 @@ def run(machine, ram, commands):
         command = ["mspdebug", "-n", "sim", "read script"]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
-        *parts, _ = re.split(r"MCLK:\s+(\d+)\nSMCLK", done.stdout)
+        *parts, _ = re.split(r"SMCLK\s+(\d+)\nACLK", done.stdout)
         return list(map(_state, parts[::2], parts[1::2])), (folder / "ram.bin").read_bytes()
 
 

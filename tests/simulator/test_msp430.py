@@ -1,11 +1,12 @@
 """What mspdebug cannot check: the MSP430X instructions, the newer cores' timing, and faults."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
 from leaklab.capture import BenchError
-from leaklab.capture.simulator._native import Machine
+from leaklab.capture.simulator._native import Fault, Machine, Space, Stop
 from tests.simulator.programs import assemble, bench_for, time_each
 
 CORES = "msp430f1611", "msp430f2618", "msp430f5529"
@@ -253,3 +254,48 @@ def test_a_sleeping_core_stays_asleep():
     bench = run("bis #0x10, sr; mov #1, r7")
     bench.advance(100)
     assert bench.machine.registers[7] == 0
+
+
+def test_breakpoints_and_leaving_a_function():
+    image = program("call #work; mov r7, r8; again: call #work; 9: jmp 9b; work: inc r7; ret")
+    machine, work = Machine(image), image.symbols["work"].address
+    machine.breakpoints = [work]
+    assert (machine.run(100), machine.pc, machine.registers[7]) == (Stop.breakpoint, work, 0)
+    first = machine.fork()
+    assert (machine.run(100), machine.registers[8]) == (Stop.breakpoint, 1)
+    machine.leave()
+    assert (machine.run(100), machine.registers[7], machine.sp) == (Stop.idle, 1, 0x3000)
+    machine.restore(first)
+    machine.breakpoints = []
+    assert (machine.run(100), machine.registers[7]) == (Stop.idle, 2)
+
+
+def test_flash_that_is_poked_is_data_of_that_fork_alone():
+    image = program("mov &key, r7; 9: jmp 9b; key: .word 5")
+    machine = Machine(image)
+    poked = machine.fork()
+    poked.poke(image.symbols["key"].address, b"\x34\x12", Space.flash)
+    assert [each.run(100) and each.registers[7] for each in (poked, machine)] == [0x1234, 5]
+    with pytest.raises(Fault, match="not in program memory"):
+        machine.poke(DATA, b"1", Space.flash)
+
+
+def test_a_lenient_machine_lists_what_it_lets_through():
+    machine = Machine(program("mov #7, &0x700; mov &0x700, r7; 1: bit #0x100, &0x70c; jeq 1b; clr &0x1c00"))
+    machine.tolerate()
+    with pytest.raises(Fault, match="write to 0x1c00"):
+        machine.run(1000)
+    assert machine.registers[7] == 7
+    assert [access[:2] for access in machine.unmodelled] == [(0x700, False), (0x700, True), (0x70C, False)]
+
+
+def test_another_trigger_pin():
+    image = program("bis.b #8, &0x205; bis.b #8, &0x203; nop; bic.b #8, &0x203")
+    assert bench_for(replace(image, chip=image.chip.with_trigger("P2.3"))).trigger_cycles() == 5
+
+
+def test_enlarged_ram_moves_the_stack_of_an_unchanged_image():
+    image = assemble("cw308-msp430", "mov #0x2400, sp\npush #77\n1: jmp 1b")
+    assert bench_for(replace(image, chip=image.chip.with_ram(0x2800))).peek(0x43FE, 2) == b"M\0"
+    with pytest.raises(BenchError, match="inside the enlarged RAM"):
+        bench_for(replace(image, chip=image.chip.with_ram(0x2802)))

@@ -45,6 +45,8 @@ bool Msp430::repeats_itself() {
         step();
         const auto start = state();
         for (const uint64_t end = cycles + longest_loop; cycles < end && stop == Stop::budget;) {
+            if (r[SR] & CPUOFF)
+                return false;
             step();
             if (state() != start)
                 continue;
