@@ -1,4 +1,7 @@
-"""A strict client of SimpleSerial 1.0 and 1.1, whose lines are a letter, hex digits and a newline."""
+"""A client of SimpleSerial 1.0 and 1.1, whose lines are a letter, hex digits and a newline.
+
+Other lines are passed over, since firmware often prints: ChipWhisperer's RSA shows its progress.
+"""
 
 import re
 
@@ -6,11 +9,17 @@ from .simpleserial import Link, LinkError, RefusedError, Reply
 
 ACK = ord("z")
 
-_LONGEST_LINE = 2 * 0x10000 + 2  # a reply of 64 KB, with its letter and a carriage return
+_LINE = re.compile(rb"^(.)((?:[0-9a-fA-F]{2})+)\r?\n", re.MULTILINE)
+_MOST_BYTES = 3 * 0x10000  # up to the end of a line: a reply of 64 KB in hex, and as much other text
+_SHOWN = 80
 
 
 def encode_line(command: int, data: bytes) -> bytes:
     return bytes([command]) + data.hex().upper().encode() + b"\n"
+
+
+def has_reply(text: bytes) -> bool:
+    return _LINE.search(text) is not None
 
 
 class SimpleSerial1:
@@ -32,18 +41,25 @@ class SimpleSerial1:
     def collect_unacknowledged(self, size: int) -> bytes:
         """Version 1.0: read lines until they have brought `size` bytes, and any that came with them."""
         data = b""
-        while len(data) < size or self._pending:
+        while len(data) < size or has_reply(self._pending):
             if (reply := self._next_reply()).command == ACK:
                 raise LinkError("the target sent an acknowledgement, as version 1.1 does")
             data += reply.data
         return data
 
     def _next_reply(self) -> Reply:
-        while b"\n" not in self._pending and len(self._pending) <= _LONGEST_LINE:
-            if not (received := self._link.read()):
-                raise LinkError("the target does not answer")
+        while not (match := _LINE.search(self._pending)):
+            try:
+                received = self._link.read() if len(self._pending) <= _MOST_BYTES else b""
+            except LinkError:
+                if not self._pending:  # the bench's own advice is then the better
+                    raise
+                received = b""
+            if not received:
+                sent = (
+                    f"sent {self._pending[-_SHOWN:]!r}, and no reply" if self._pending else "does not answer"
+                )
+                raise LinkError(f"the target {sent}")
             self._pending += received
-        line, _, self._pending = self._pending.partition(b"\n")
-        if not (match := re.fullmatch(rb"(.)((?:[0-9a-fA-F]{2})*)\r?", line)):
-            raise LinkError(f"the target sent a line that is not SimpleSerial 1: {line[:80]!r}")
+        self._pending = self._pending[match.end() :]
         return Reply(match[1][0], bytes.fromhex(match[2].decode()))

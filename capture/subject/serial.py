@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from ..bench import Bench
 from ..protocol.simpleserial import PAYLOAD_LIMIT, LinkError, SimpleSerial, encode_request
-from ..protocol.simpleserial1 import SimpleSerial1, encode_line
+from ..protocol.simpleserial1 import SimpleSerial1, encode_line, has_reply
 from ..settings import Settings
 from .dialogue import QUIET_SECONDS, Dialogue, Line, Quiet, Turn, bytes_of
 from .fields import Fields, Values, find_part
@@ -91,6 +91,6 @@ class Serial(Settings):
             return SimpleSerial1(Line(bench)).collect()
         if size:
             return SimpleSerial1(Line(bench)).collect_unacknowledged(size)
-        if answer := bench.settle(self.quiet):
-            raise LinkError(f"it has no `reply`, and the target sent {answer[:80]!r}")
+        if has_reply(answer := bench.settle(self.quiet)):
+            raise LinkError(f"it has no `reply`, and the target sent {answer[-80:]!r}")
         return b""

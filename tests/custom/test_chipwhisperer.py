@@ -1,0 +1,167 @@
+"""ChipWhisperer's own examples, built by its makefiles, and run with the configs in examples/."""
+
+import hashlib
+import os
+import shutil
+import struct
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from filelock import FileLock
+
+from leaklab import load_firmware, record
+from leaklab.capture import SimulatorBench
+from leaklab.capture.recording.runs import run_trial
+from leaklab.firmware.cache import cache_folder
+from tests.conftest import ROOT
+
+VERSION = "6.0.0"
+SHA256 = "25b68d8e94d52e637fc04ea7ba606d249b95fd5e6ff5edfda310fbea7bb44189"
+EXAMPLES = "simpleserial-aes", "simpleserial-rsa", "basic-passwdcheck"
+NEEDED = (*EXAMPLES, "simpleserial/", "Makefile.inc", "crypto/", "hal/")
+UNNEEDED = (
+    "simpleserial-aes-",
+    "simpleserial-aes/ide",
+    "crypto/m",
+    "crypto/avrcryptolib/test",
+    "hal/stm32",
+    "hal/sam4s",
+)
+AES_KEY = bytes.fromhex("2b7e151628aed2a6abf7158809cf4f3c")
+
+
+def fetch(home):
+    with tempfile.TemporaryDirectory(dir=home.parent) as name:
+        scratch, top = Path(name), f"chipwhisperer-{VERSION}/firmware/mcu/"
+        pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--dest", scratch]
+        done = subprocess.run(
+            [*pip, "--no-binary", "chipwhisperer", f"chipwhisperer=={VERSION}"],
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"pip failed: {done.stderr[-500:]}")
+        (package,) = scratch.glob("*.tar.gz")
+        assert hashlib.sha256(package.read_bytes()).hexdigest() == SHA256
+        with tarfile.open(package, "r|gz") as archive:
+            for member in archive:
+                path = member.name.removeprefix(top)
+                if member.isfile() and path.startswith(NEEDED) and not path.startswith(UNNEEDED):
+                    (target := scratch / "mcu" / path).parent.mkdir(parents=True, exist_ok=True)
+                    target.write_bytes(archive.extractfile(member).read())
+        (scratch / "mcu").rename(home)
+
+
+@pytest.fixture(scope="session")
+def sources():
+    home = cache_folder() / f"chipwhisperer-{VERSION}"
+    home.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{home}.lock"):
+        if not home.exists():
+            fetch(home)
+    return home
+
+
+@pytest.fixture
+def build(sources, tmp_path):
+    """Make an example as its config's first lines say, and give that config."""
+
+    def make(example, *settings, config=None, changes=()):
+        for shared in sources.iterdir():
+            if shared.name != example:
+                (tmp_path / shared.name).symlink_to(shared)
+        folder = shutil.copytree(sources / example, tmp_path / example)
+        plain = {name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS"))}
+        done = subprocess.run(
+            ["make", "PLATFORM=CW303", *settings], cwd=folder, env=plain, capture_output=True
+        )
+        assert done.returncode == 0, done.stderr.decode()
+        text = (ROOT / "examples/chipwhisperer" / f"{config or example}.toml").read_text()
+        for old, new in changes:
+            text = text.replace(old, new)
+        (folder / "elf.toml").write_text(text)
+        (folder / "hex.toml").write_text(text.replace(".elf", ".hex"))
+        return folder / "elf.toml", folder / "hex.toml"
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("version", "library"), [("1.0", "AVRCRYPTOLIB"), ("1.1", "TINYAES128C"), ("2.1", "TINYAES128C")]
+)
+def test_aes(build, version, library):
+    settings = f"SS_VER=SS_VER_{version.replace('.', '_')}", f"CRYPTO_TARGET={library}"
+    name = "simpleserial-aes-2.1" if version == "2.1" else None
+    cipher, samples = Cipher(algorithms.AES(AES_KEY[::-1]), modes.ECB()), []
+    # The usual key is also the firmware's default, and would not show that it arrives.
+    changes = [('version = "1.1"', f'version = "{version}"'), (AES_KEY.hex(), AES_KEY[::-1].hex())]
+    for config in build("simpleserial-aes", *settings, config=name, changes=changes):
+        with record(load_firmware(config), config.with_suffix(".h5"), traces=6, plan="input") as traces:
+            texts = traces.metadata["input"]
+            assert len(np.unique(texts, axis=0)) > 1
+            assert traces.metadata["output"].tobytes() == cipher.encryptor().update(texts.tobytes())
+            samples.append(traces.trace(5)[:])
+    assert np.array_equal(*samples)
+
+
+def test_the_password_check_leaks_by_its_timing(build, cli):
+    elf, hexadecimal = build("basic-passwdcheck", "CRYPTO_TARGET=NONE")
+    lines = elf.with_name("basic-passwdcheck.c").read_text().splitlines()
+    found = [cli("audit", "--firmware", config, "--inputs", 2, "--json") for config in (elf, hexadecimal)]
+    assert [each.status for each in found] == [1, 1]
+    assert any(
+        "correct_passwd[i] != passwd[i]" in lines[each["line"] - 1] for each in found[0].json["branches"]
+    )
+
+    firmware, bench = load_firmware(hexadecimal), SimulatorBench()
+    bench.program(firmware.image)
+    runs = [
+        run_trial(bench, firmware.trial_of({"guess": b"h0px3"[:right].ljust(5, b"?")})) for right in range(6)
+    ]
+    assert [run.output for run in runs] == [b"PASSWORD"] * 5 + [b"Access g"]
+    (step,) = set(np.diff([run.cycles for run in runs[:5]]))
+    assert step > 0
+
+
+@pytest.mark.parametrize("version", ["1.0", "1.1"])
+def test_the_short_exponentiation_takes_as_long_as_its_bits_say(build, version):
+    changes = [('version = "1.1"', f'version = "{version}"')]
+    for config in build("simpleserial-rsa", f"SS_VER=SS_VER_{version.replace('.', '_')}", changes=changes):
+        firmware, bench = load_firmware(config), SimulatorBench()
+        bench.program(firmware.image)
+        exponents = 1, 2, 3, 2**128 - 1, 0x9B1646481CDFF2E270C64EDDEF01A34C
+        one, two, three, *others = (
+            run_trial(bench, firmware.trial_of({"exponent": each.to_bytes(16)})).cycles for each in exponents
+        )
+        square, multiply = two - one, three - two
+        assert square > 0 and multiply > 0
+        assert others == [one + 127 * square + (each.bit_count() - 1) * multiply for each in exponents[3:]]
+        assert bench.unmodelled
+
+
+def test_a_decryption_by_a_command_without_data(build):
+    """The real exponents take five billion cycles, so the image gets short ones."""
+    config, _ = build("simpleserial-rsa", config="simpleserial-rsa-decrypt")
+    image = load_firmware(config).image
+
+    def constant(name):
+        return int.from_bytes(image.read(*image.symbols[name][:2]))
+
+    for name in ("dp", "dq"):
+        image = image.with_constant(name, (5).to_bytes(image.symbols[name].size))
+    config.with_name("simpleserial-rsa-CW303.elf").write_bytes(image.elf)
+    firmware, bench = load_firmware(config), SimulatorBench()
+    bench.program(firmware.image)
+    trial = firmware.trial_of({})
+    trial.prepare(bench)
+    trial.start(bench)
+    assert trial.finish(bench) == b"" and bench.trigger_cycles() > 1_000_000
+    size, _, address = struct.unpack("<HBH", bench.peek(image.symbols["cp"].address, 5))
+    result = int.from_bytes(bench.peek(address, size), "little")
+    assert result == pow(constant("encrypted_x"), 5, constant("modulus"))
