@@ -115,11 +115,6 @@ def looks_random(run: OperationRun) -> bool:
     return min(ones, zeros) >= max(10, 0.25 * (ones + zeros)) and run.orderliness < ORDERLY
 
 
-def odd_lengths(reading: LoopReading) -> bool:
-    """Whether its two classes differ more in length than a square and a multiplication usually do."""
-    return not 1 / _ODD_RATIO < reading.ratio < _ODD_RATIO
-
-
 def two_loops(reading: LoopReading) -> bool:
     """Whether the reading is of two exponents of about one length, as under CRT."""
     runs = long_runs(reading)
@@ -145,5 +140,5 @@ def weight(reading: LoopReading, samples: int) -> float:
         * (1 if run.direction == "right-to-left" or fills(run, samples) or run.converted else 0.7)
         * (0.6 if run.direction == "right-to-left" and not run.multiplies[-2:].any() else 1)
         / (1 + run.slips + run.expected_errors)
-        * (0.3 if odd_lengths(reading) else 1)
+        * (1 if 1 / _ODD_RATIO < reading.ratio < _ODD_RATIO else 0.3)
     )

@@ -13,7 +13,7 @@ from ...signal.arrays import Floats
 from ...signal.decimation import Decimation
 from .grammar import Direction, window_width
 from .reading import LoopReading, OperationRun, read
-from .rejection import long_runs, looks_random, odd_lengths, regularity, rejection, two_loops, weight
+from .rejection import long_runs, looks_random, rejection, two_loops, weight
 
 _TRIES = 8  # motifs for each octave of intervals
 _TRIES_IF_LONG = 4  # the same, where they occur more than `_LONG` times
@@ -127,7 +127,7 @@ def _votes(found: list[Candidate]) -> dict[int, float]:
 
 
 def _ranked(found: list[Candidate]) -> list[Candidate]:
-    """A reading that is doubted stands for itself, and outranks weaker ones of the same or a finer scale."""
+    """A rejected reading stands for itself, and outranks weaker ones of the same or a finer scale."""
     finest = min((each.reading.interval for each in found if _uniform(each)), default=np.inf)
     # Where nearly all operations are alike, a reading at a coarser scale is just a grouping of them.
     found = [each for each in found if each.reading.interval < 1.7 * finest]
@@ -141,17 +141,12 @@ def _ranked(found: list[Candidate]) -> list[Candidate]:
         standing = np.sqrt(votes[best.run.exponent])
         for other in rejected:
             scale = other.reading.interval / best.reading.interval
-            # Groups of a window's operations can pass for an exponent of nearly all ones, or all zeros.
+            outweighs = other.weight > 1.5 * standing
             lopsided = best.run.multiplications >= 8 and not looks_random(best.run)
-            # Cut where some rounds have a chance mark, they pass for any exponent, but in odd lengths.
-            uneven = odd_lengths(best.reading) and other.weight > 1.5 * standing and regularity(other.reading)
-            grouped = scale > 0.1 and ((lopsided and _windowed(other)) or uneven)
-            if grouped or (
-                scale > 0.6
-                and other.weight > 1.5 * standing
-                and best.reading.separation * other.reading.separation
-                and not _pieces_of(best.reading, other.reading)
-            ):
+            # The operations of a window, grouped or cut in other places, can pass for an exponent.
+            regrouped = scale > 0.1 and _windowed(other) and (outweighs or lopsided)
+            comparable = scale > 0.6 and best.reading.separation and other.reading.separation
+            if regrouped or (outweighs and comparable and not _pieces_of(best.reading, other.reading)):
                 return [other, *believed, *rejected]
         first, second, *_ = *sorted(votes.values(), reverse=True), 0.0
         # Right to left, readings of a clear trace often differ on where the loop begins, and the vote holds.
