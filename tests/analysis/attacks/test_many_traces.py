@@ -53,7 +53,8 @@ def test_zemd_gives_up_on_blinded_and_says_why():
     """Noise lets a guess stand out now and then, which rightly makes it take the next batch of traces too."""
     runs = [leaklab.zemd(victim(MSP430, "blinded"), seed=seed) for seed in range(3)]
     assert all(found.exponent is None and "no predicted value shows" in found.reason for found in runs)
-    assert sum(found.traces <= 400 for found in runs) >= 2
+    _, usual, most = sorted(found.traces for found in runs)
+    assert usual <= 400 and most <= 600
 
 
 @pytest.mark.parametrize("attack", ["subtraction", "zemd", "semd"])

@@ -40,7 +40,7 @@ def decrypts(exponent, key):
 
 
 def test_the_command_reads_a_blinded_exponent_from_bare_samples(cli, tmp_path):
-    """About one trace in ten leaves a digit in doubt, so two of three must fall, and none may be misread."""
+    """About one trace in ten leaves a digit in doubt. It must say so, and fall with the public key."""
     key = generate_key(256, 7)
     fields = zip("nedpq", (key.n, key.e, key.d, *key.primes), strict=True)
     (tmp_path / "key.json").write_text(json.dumps({name: f"{value:x}" for name, value in fields}))
@@ -61,7 +61,10 @@ def test_the_command_reads_a_blinded_exponent_from_bare_samples(cli, tmp_path):
     assert cli("horizontal", bare, "--plot", plot).status == 2
     assert cli("horizontal", bare, "--trace", 3).status == 2
 
-    assert cli("horizontal", captured, "--json").json["confirmed"]
+    row = next((row for row, found in enumerate(runs) if not found["exponent"]), 0)
+    assert runs[row]["exponent"] or "digits are in doubt" in runs[row]["reason"]
+    helped = cli("horizontal", captured, "--json", "--trace", row).json
+    assert helped["confirmed"] and decrypts(int(helped["exponent"], 16), key) and helped["corrected"] <= 3
     cut = cli("horizontal", captured, "--window", "400000:3000000", "--json")
     assert cut.status == 0 and cut.json["exponent"] is None and "`core`" in cut.json["reason"]
 
