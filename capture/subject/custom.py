@@ -61,6 +61,7 @@ class CustomFirmware(Subject[Values]):
             "target": self.original.chip.target,
             "label": self.config.function or self.config.file,
             "firmware_hash": self.original.digest,
+            **({"eeprom_hash": digest} if (digest := self.original.eeprom_digest) else {}),
             "firmware_config": self.origin,
             "interface": self.config.interface(secrets),
             "masks": self.masks,

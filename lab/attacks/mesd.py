@@ -14,9 +14,12 @@ from leaklab.capture import Acquisition, Bench, Operation, Span, run_trial, trac
 from leaklab.capture.recording.parallel import ordered_map
 from leaklab.capture.schemes import HOST_SCHEMES, Key
 from leaklab.capture.schemes.operation import OperationTrial
+from leaklab.capture.subject.custom import CustomFirmware
 from leaklab.capture.subject.randomness import stream
 from leaklab.firmware import Spec
 from leaklab.traces import InputError, Progress, Window
+
+from .devices import mesd_on
 
 
 def obstacle(spec: Spec) -> str | None:
@@ -25,12 +28,14 @@ def obstacle(spec: Spec) -> str | None:
 
 
 def mesd(
-    operation: Operation,
+    operation: Operation | CustomFirmware,
     bench: Bench | str | Path = "simulator",
     seed: int = 0,
     progress: Progress | None = None,
 ) -> MesdResult:
     """Attack the operation's key. One bench plays both devices; the second is loaded from public values."""
+    if isinstance(operation, CustomFirmware):  # whose method is not known, and has to be learnt
+        return mesd_on(operation, open_bench(bench), seed, progress)
     spec = operation.spec
     if reason := obstacle(spec):
         raise InputError(reason)

@@ -15,12 +15,15 @@ from leaklab.analysis.attacks import semd as semd_attack
 from leaklab.analysis.attacks.profiled.exponent import DigitProfile, ProfiledResult
 from leaklab.analysis.attacks.subtraction import attack as subtraction_attack
 from leaklab.analysis.attacks.zemd import attack as zemd_attack
+from leaklab.api.benches import open_bench
 from leaklab.capture import Bench, Operation
 from leaklab.capture.schemes import RsaKey
+from leaklab.capture.subject.custom import CustomFirmware
 from leaklab.capture.subject.randomness import stream
 from leaklab.traces import TraceSet
 from leaklab.traces.traceset import Progress
 
+from .devices import template_on
 from .recorded import facts_of, observations_of
 from .victim import Observation, Rig
 
@@ -113,12 +116,14 @@ def train_templates(rig: Rig, progress: Progress | None = None, **choices: Any) 
 
 
 def template(
-    victim: Operation,
+    victim: Operation | CustomFirmware,
     bench: Bench | str | Path = "simulator",
     seed: int = 0,
     progress: Progress | None = None,
     **choices: Any,
 ) -> ProfiledResult:
     """Train on a second device, then read one trace of the victim. `choices` are those of `DigitProfile`."""
+    if isinstance(victim, CustomFirmware):  # whose method is not known, and has to be learnt
+        return template_on(victim, open_bench(bench), seed, progress=progress, **choices)
     rig = Rig.set_up(victim, bench, seed)
     return train_templates(rig, progress, **choices).attack(rig.victim(0)[1], rig.bench.source)

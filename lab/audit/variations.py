@@ -11,8 +11,6 @@ from leaklab.capture.subject.base import Trial
 from leaklab.capture.subject.randomness import stream
 from leaklab.traces import Window
 
-Testable = Subject[Any]
-
 _PAIRS = 8
 _EXACT = LeakageModel(noise=0, bandwidth=100)
 

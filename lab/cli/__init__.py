@@ -14,7 +14,6 @@ _SECTIONS: dict[str, str] = {
     "files": "Trace files",
     "signal": "Trace files",
     "spa": "Attack",
-    "mesd": "Attack",
     "horizontal": "Attack",
     "attacks": "Attack",
     "leakage": "Test for leakage",

@@ -1,4 +1,4 @@
-"""`subtraction`, `zemd`, `semd` and `template`."""
+"""`mesd`, `subtraction`, `zemd`, `semd` and `template`."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -8,8 +8,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from .choices import Choices, takes_choices
-from .command import Outcome, progress_bar
+from .command import Outcome, progress_bar, unmodelled_lines
 from .options import BenchName, Channel, Force, PlotFile, Seed
+from .subject import choose_subject, takes_subject
 
 Captured = Annotated[
     Path | None, Argument(help="Traces from `capture --plan input`, in place of a victim on the bench.")
@@ -17,6 +18,18 @@ Captured = Annotated[
 Limit = Annotated[int | None, Option("--traces", min=8, help="Give up after so many traces of the victim.")]
 
 _NOT_FOR_THESE = ("op", "nonce", "input", "scheme", "crt")
+
+
+@takes_subject("op", "nonce", values=True)
+def mesd(
+    choices: Choices,
+    bench: BenchName = "simulator",
+    seed: Seed = 0,
+    plot: PlotFile = None,
+    force: Force = False,
+) -> Outcome:
+    """Recover a victim's exponent by comparing it with a second device that runs guesses."""
+    return _attack("mesd", choices, None, bench, seed, plot, force)
 
 
 @takes_choices(*_NOT_FOR_THESE)
@@ -60,11 +73,11 @@ def semd(
     return _attack("semd", choices, None, bench, seed, plot, force, limit=limit)
 
 
-@takes_choices(*_NOT_FOR_THESE)
+@takes_subject(*_NOT_FOR_THESE, values=True)
 def template(
     choices: Choices,
     training: Annotated[
-        Path | None, Argument(help="Traces with known labels. Without files: attack RSA on the bench.")
+        Path | None, Argument(help="Traces with known labels. Without files: attack firmware on the bench.")
     ] = None,
     attacked: Annotated[Path | None, Argument(help="Traces of the one secret that is to be read.")] = None,
     labels: Annotated[
@@ -86,14 +99,16 @@ def template(
         int | None, Option(help="How many of the best points. Default: 300 for lda, 20 for gaussian.")
     ] = None,
     shuffle: Annotated[bool, Option("--shuffle", help="The control: train on shuffled labels.")] = False,
-    traces: Annotated[int | None, Option(help="On the bench: train on so many traces. Default: 120.")] = None,
+    traces: Annotated[
+        int | None, Option(help="On the bench: train on so many traces. Default: up to 120.")
+    ] = None,
     channel: Channel = None,
     bench: BenchName = "simulator",
     seed: Seed = 0,
     plot: PlotFile = None,
     force: Force = False,
 ) -> Outcome:
-    """Learn from known secrets how they show, then read an unknown one: from files, or from one RSA trace."""
+    """Learn from known secrets how they show, then read an unknown one: from files, or from one new trace."""
     from leaklab import analysis
     from leaklab.traces import InputError, open_traces, read_labels
 
@@ -140,15 +155,15 @@ def _attack(
     draw = _plotter(name, plot, force)
     if file:
         _refuse_victim(choices)
-    opened = leaklab.open_traces(file) if file else nullcontext(leaklab.prepare(**choices, seed=seed))
+    opened = leaklab.open_traces(file) if file else nullcontext(choose_subject(choices, seed))
     with opened as victim, progress_bar(name) as progress:
         result = getattr(leaklab, name)(victim, bench, seed, progress, **_given(more))
     draw(result)
-    ours = victim if isinstance(victim, leaklab.Operation) else None
-    subject = ours.firmware.describe() if ours else {"file": file}
-    lines = [str(ours.spec if ours else file), result.summary()]
-    lines += [f"exponent {result.exponent:x}"] if result.exponent else []
-    return Outcome({**subject, **result.to_json(), "plot": plot}, "\n".join(lines))
+    subject = victim.describe() if isinstance(victim, leaklab.Subject) else {"file": file}
+    data = {**subject, "unmodelled": [], **result.to_json(), "plot": plot}
+    lines = [str(file or victim), result.summary()]
+    lines += [] if result.exponent is None else [f"exponent {result.exponent:x}"]
+    return Outcome(data, "\n".join([*lines, *unmodelled_lines(data["unmodelled"])]))
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
@@ -175,4 +190,4 @@ def _plotter(name: str, plot: Path | None, force: bool) -> Callable[[Any], None]
     return lambda result: save_figure(getattr(analysis, f"plot_{name}")(result), plot, force)
 
 
-COMMANDS = {"subtraction": subtraction, "zemd": zemd, "semd": semd, "template": template}
+COMMANDS = {"mesd": mesd, "subtraction": subtraction, "zemd": zemd, "semd": semd, "template": template}

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from .command import Outcome, progress_bar
 from .options import Force
+from .subject import CallText, FirmwareFile
 
 Out = Annotated[Path | None, Option(help="The folder for plots and results. Default: results/NAME.")]
 Target = Annotated[str | None, Option(help="Another chip; see `list`.")]
@@ -27,6 +28,8 @@ def run(
     bench: Bench = None,
     seed: Seed = None,
     force: Force = False,
+    firmware: FirmwareFile = None,
+    call: CallText = None,
 ) -> Outcome:
     """Run an experiment: each of its attacks and tests on each of its variants."""
     from rich.console import Group
@@ -34,7 +37,8 @@ def run(
     from leaklab.experiments.config import load_experiment
     from leaklab.experiments.runner import run_experiment
 
-    experiment = load_experiment(config, bench=bench, seed=seed, target=target, key=key, bits=bits)
+    choices = {"target": target, "key": key, "bits": bits, "call": call}
+    experiment = load_experiment(config, bench=bench, seed=seed, firmware=firmware, **choices)
     results = run_experiment(experiment, out, force=force, tasks=progress_bar)
     text = Group("", results.table(), f"Plots and results are in {results.folder}")
     return Outcome({**results.to_json(), "out": results.folder}, text)
@@ -54,7 +58,10 @@ def demo(
 
 
 def report(
-    config: Annotated[str, Argument(help="A TOML file, or a shipped experiment.")] = "report",
+    config: Annotated[
+        str | None,
+        Argument(help="A TOML file, or a shipped experiment. Default: report, or what suits --firmware."),
+    ] = None,
     out: Annotated[Path, Option(help="The HTML file to write.")] = Path("report.html"),
     target: Target = None,
     key: Key = None,
@@ -62,11 +69,15 @@ def report(
     bench: Bench = None,
     seed: Seed = None,
     force: Force = False,
+    firmware: FirmwareFile = None,
+    call: CallText = None,
 ) -> Outcome:
-    """Run every attack against every variant, and write one HTML file with the evidence."""
+    """Run every attack on every variant, or test your firmware, and write the evidence as one HTML file."""
     import leaklab
+    from leaklab.reporting.page import choose_experiment
 
-    experiment = leaklab.load_experiment(config, bench=bench, seed=seed, target=target, key=key, bits=bits)
+    choices = {"target": target, "key": key, "bits": bits, "call": call}
+    experiment = choose_experiment(config, firmware, bench=bench, seed=seed, **choices)
     results = leaklab.report(experiment, out, force=force, tasks=progress_bar)
     return Outcome({**results.to_json(), "out": out}, f"{results.summary()}\nThe report is {out}")
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from .command import VERDICT_STATUS, Outcome, progress_bar
+from .command import VERDICT_STATUS, Outcome, progress_bar, unmodelled_lines
 from .options import Channel, ClusterAddress, Force, PlotFile, SampleWindow, TraceFile
 
 if TYPE_CHECKING:
@@ -90,6 +90,7 @@ def tvla(
 
             culprits = locate_leaks(traces, result, classes, firmware=firmware, key=key, progress=progress)
     lines = [result.summary(), *(f"Note: {note}." for note in result.notes)]
+    lines += unmodelled_lines(result.unmodelled)
     lines += [culprits.text()] if culprits and culprits.found else []
     for point in result.curve:
         peaks = (f"order {each.order}: {each.max_t:7.2f} ({each.threshold:.2f})" for each in point.orders)

@@ -1,17 +1,42 @@
 """An experiment's TOML file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 from pydantic import Field
 
+from leaklab.api.firmware import load_firmware
+from leaklab.api.operations import prepare
+from leaklab.capture import Subject
 from leaklab.capture.settings import Settings
 from leaklab.settings.choices import Choices
 from leaklab.settings.toml import find_config, read_toml, validate
+from leaklab.traces import InputError
 
 from .steps import AnyStep
+
+
+class Variant(Choices):
+    """One of our builds, or with `config` a user's firmware, as `load_firmware` takes it."""
+
+    config: Path | None = None
+    call: str | None = None
+    masks: bool | None = None
+
+    def subject(self, folder: Path, seed: int) -> Subject[Any]:
+        given = self.arguments(folder)
+        own = {name: given.pop(name) for name in ("config", "call", "masks") if name in given}
+        if self.config is None:
+            if own:
+                raise InputError(f"{min(own)} is for your own firmware; name that with config, or --firmware")
+            return prepare(**given, seed=seed)
+        if extra := given.keys() - {"target"}:
+            raise InputError(f"{self.config} describes the firmware and its values; leave out {min(extra)}")
+        return load_firmware(
+            folder / self.config, self.masks is not False, target=self.target, call=self.call
+        )
 
 
 class ExperimentSettings(Settings):
@@ -19,9 +44,9 @@ class ExperimentSettings(Settings):
     seed: int = Field(0, ge=0)
     bench: str = "simulator"
     keep_traces: bool = False
-    firmware: Choices = Choices()  # what all variants share
+    firmware: Variant = Variant()  # what all variants share
     targets: list[str] = Field([], max_length=20)  # every variant on each of these
-    variants: list[Choices] = Field(min_length=1, max_length=200)
+    variants: list[Variant] = Field(min_length=1, max_length=200)
     steps: list[AnyStep] = Field([], max_length=50)
 
 
@@ -36,13 +61,11 @@ class Experiment:
         beside = self.folder / self.settings.bench
         return beside if beside.is_file() else self.settings.bench
 
-    def subjects(self) -> list[dict[str, Any]]:
-        """The arguments of `prepare` for each variant."""
+    def variants(self) -> list[Variant]:
+        """Each on each target, with what they all share."""
         settings = self.settings
-        shared = [Choices(target=target).over(settings.firmware) for target in settings.targets] or [
-            settings.firmware
-        ]
-        return [each.over(common).arguments(self.folder) for common in shared for each in settings.variants]
+        shared = [Variant(target=target).over(settings.firmware) for target in settings.targets]
+        return [each.over(common) for common in shared or [settings.firmware] for each in settings.variants]
 
     def toml(self) -> str:
         """The settings as they stand, with the defaults filled in."""
@@ -50,14 +73,27 @@ class Experiment:
 
 
 def load_experiment(
-    config: str | Path, *, bench: str | Path | None = None, seed: int | None = None, **firmware: Any
+    config: str | Path | Experiment,
+    *,
+    bench: str | Path | None = None,
+    seed: int | None = None,
+    firmware: Path | str | None = None,
+    **choices: Any,
 ) -> Experiment:
-    """Read a file or a shipped experiment. Arguments that are not None replace its settings."""
-    path = find_config(config, "experiments")
-    settings = validate(ExperimentSettings, read_toml(path), path)
-    if firmware.get("key"):
-        firmware["key"] = Path(firmware["key"]).absolute()
-    given = validate(Choices, firmware, "the firmware choices")
+    """Read a file or a shipped experiment. Arguments that are not None replace its settings.
+
+    A user's `firmware`, with any `target` and `call`, takes the place of all its variants.
+    """
+    if not isinstance(config, Experiment):
+        path = find_config(config, "experiments")
+        config = Experiment(path.stem, path.parent, validate(ExperimentSettings, read_toml(path), path))
+    settings = config.settings
+    if firmware is not None:
+        own = {"firmware": Variant(), "targets": [], "variants": [Variant(config=Path(firmware).absolute())]}
+        settings = settings.model_copy(update=own)
+    if choices.get("key"):
+        choices["key"] = Path(choices["key"]).absolute()
+    given = validate(Variant, choices, "the firmware choices")
     sized = {"key": None, "bits": None} if given.key or given.bits else {}  # either replaces both
     changes = {
         "bench": str(Path(bench).absolute() if Path(bench).is_file() else bench) if bench else settings.bench,
@@ -65,4 +101,4 @@ def load_experiment(
         "targets": [] if given.target else settings.targets,
         "firmware": given.over(settings.firmware.model_copy(update=sized)),
     }
-    return Experiment(path.stem, path.parent, settings.model_copy(update=changes))
+    return replace(config, settings=settings.model_copy(update=changes))

@@ -9,7 +9,7 @@ from leaklab.attacks.faults import inject_fault
 from leaklab.capture import Operation
 from leaklab.firmware import build
 
-from .step import Finding, Setting, Step
+from .step import Finding, Setting, Step, not_applicable
 
 
 class FaultStep(Step):
@@ -22,12 +22,12 @@ class FaultStep(Step):
         return "CRT fault"
 
     def run(self, setting: Setting) -> Finding:
-        spec = setting.operation.spec
+        if not (ours := setting.ours):
+            return not_applicable()
+        spec = ours.spec
         if (spec.scheme, spec.op, setting.bench.source) != ("rsa", "private", "simulated"):
-            return Finding(
-                "open", "does not apply", "Faults are injected into simulated private RSA only.", 0, {}
-            )
-        operation = Operation(build(replace(spec, crt=True)), setting.operation.key)
+            return not_applicable("Faults are injected into simulated private RSA only.")
+        operation = Operation(build(replace(spec, crt=True)), ours.key)
         withheld = 0
         for count in range(1, self.faults + 1):
             fault = inject_fault(operation, setting.seed + count)

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from leaklab import analysis
 
-from .step import Finding, Result, Setting, Step
+from .step import Finding, Result, Setting, Step, not_applicable
 
 
 class HorizontalStep(Step):
@@ -18,10 +18,11 @@ class HorizontalStep(Step):
         return "Horizontal"
 
     def run(self, setting: Setting) -> Finding:
-        spec, key = setting.operation.spec, setting.operation.key
+        if not (ours := setting.ours):
+            return not_applicable()
+        spec, key = ours.spec, ours.key
         if (spec.scheme, spec.op, spec.switches.exponentiation) != ("rsa", "private", "window"):
-            reason = "The horizontal attack reads the window loop of RSA's private operation."
-            return Finding("open", "does not apply", reason, 0, {})
+            return not_applicable("The horizontal attack reads the window loop of RSA's private operation.")
         with setting.recording(samples_per_cycle=self.samples_per_cycle) as traces:
             found = analysis.horizontal(traces.trace(), public_key=(key.n, key.e), source=traces.source)
         outcome = _judge(found, key.n, key.e, Random(setting.seed).randrange(2, key.n))

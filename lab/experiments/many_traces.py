@@ -7,16 +7,17 @@ from matplotlib.figure import Figure
 from pydantic import Field
 
 from leaklab import analysis
-from leaklab.analysis import PublicFacts
+from leaklab.analysis import MesdResult, PublicFacts
 from leaklab.analysis.attacks import semd
 from leaklab.analysis.attacks.exponentiation.recovery import Recovery
 from leaklab.analysis.attacks.profiled import exponent as profiled
 from leaklab.analysis.attacks.subtraction import attack as subtraction
 from leaklab.analysis.attacks.zemd import attack as zemd
+from leaklab.capture.subject.custom import CustomFirmware
 
 from ..attacks import runs
 from ..attacks.victim import facts_of_operation, obstacle
-from .step import Finding, Setting, Step
+from .step import Finding, Result, Setting, Step, not_applicable
 
 
 def _finding(
@@ -26,9 +27,10 @@ def _finding(
     own_obstacle: Callable[[PublicFacts], str | None] = lambda facts: None,
     **options: Any,
 ) -> Finding:
-    operation = setting.operation
+    if not (operation := setting.ours):
+        return not_applicable()
     if reason := obstacle(operation.spec) or own_obstacle(facts_of_operation(operation, setting.bench)):
-        return Finding("open", "does not apply", reason, 0, {})
+        return not_applicable(reason)
     found = attack(operation, setting.bench, setting.seed, setting.progress, **options)
     claimed, key = found.exponent, operation.key
     if claimed and all((claimed - key.d) % (prime - 1) == 0 for prime in key.primes):
@@ -36,6 +38,14 @@ def _finding(
     return Finding(
         *setting.judge(claimed, "fails"), found.summary(), found.traces, found.to_json(), plot(found)
     )
+
+
+def confirmed(found: Recovery | MesdResult, figure: Figure) -> Finding:
+    """Of a user's firmware. A secret is claimed only if it does what the victim's does."""
+    outcome: tuple[Result, str] = (
+        ("open", "fails") if found.exponent is None else ("broken", "secret recovered")
+    )
+    return Finding(*outcome, found.summary(), found.traces, found.to_json(), figure)
 
 
 class SubtractionStep(Step):
@@ -86,7 +96,10 @@ class TemplateStep(Step):
         return "Templates"
 
     def run(self, setting: Setting) -> Finding:
-        options = self.model_dump(include={"traces", "method"})
+        options = self.model_dump(include={"traces", "method"}, exclude_unset=True)
+        if isinstance(yours := setting.operation, CustomFirmware):
+            found = runs.template(yours, setting.bench, setting.seed, setting.progress, **options)
+            return confirmed(found, analysis.plot_template(found))
         return _finding(
             setting, runs.template, analysis.plot_template, profiled.profiling_obstacle, **options
         )

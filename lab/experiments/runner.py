@@ -10,8 +10,8 @@ from typing import Any
 
 from leaklab.analysis.plots.canvas import save_figure
 from leaklab.api.benches import open_bench
-from leaklab.api.operations import execute, prepare
-from leaklab.capture import Bench, Operation
+from leaklab.api.operations import execute
+from leaklab.capture import Bench, Operation, Subject
 from leaklab.traces import InputError, Progress, atomic_output, check_output, guarding_inputs, scratch_folder
 
 from ..cost.chart import plot_overhead
@@ -24,10 +24,10 @@ from .step import Setting
 Tasks = Callable[[str], AbstractContextManager[Progress | None]]
 
 
-def _subjects(experiment: Experiment) -> list[tuple[str, Operation]]:
+def _subjects(experiment: Experiment) -> list[tuple[str, Subject[Any]]]:
     """Each row's operation, with the words that tell it from the others."""
-    operations = [prepare(**choices, seed=experiment.settings.seed) for choices in experiment.subjects()]
-    words = [(each.spec.job, each.spec.target, each.spec.label) for each in operations]
+    operations = [each.subject(experiment.folder, experiment.settings.seed) for each in experiment.variants()]
+    words = [each.title for each in operations]
     differing = [column for column in (0, 1) if len({row[column] for row in words}) > 1]
     return [
         (" ".join(row[column] for column in (*differing, 2)), each)
@@ -35,7 +35,7 @@ def _subjects(experiment: Experiment) -> list[tuple[str, Operation]]:
     ]
 
 
-def _cell_names(experiment: Experiment, subjects: list[tuple[str, Operation]]) -> list[str]:
+def _cell_names(experiment: Experiment, subjects: list[tuple[str, Subject[Any]]]) -> list[str]:
     names = [cell_name(row, step.heading) for row, _ in subjects for step in experiment.settings.steps]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{twice[0]} comes twice: list each variant once, and give like steps a `name` each")
@@ -64,11 +64,13 @@ def _save(results: Results, folder: Path, force: bool) -> None:
     for row in results.rows:
         for heading, found in row.findings.items():
             if figure := found.figure:
-                title = f"{row.operation.spec}\n{figure.get_suptitle()}"
+                title = f"{row.operation}\n{figure.get_suptitle()}"
                 figure.suptitle(title, fontweight="bold", parse_math=False)
                 save_figure(figure, folder / f"{cell_name(row.name, heading)}.png", force)
-    costs = Overhead(tuple(cost_of(row.operation.firmware, row.cost) for row in results.rows))
-    save_figure(plot_overhead(costs), folder / "cost.png", force)
+    ours = [(row.operation, row.cost) for row in results.rows if isinstance(row.operation, Operation)]
+    if ours:
+        costs = Overhead(tuple(cost_of(operation.firmware, cost) for operation, cost in ours))
+        save_figure(plot_overhead(costs), folder / "cost.png", force)
     texts = {
         "results.json": json.dumps(results.to_json(), indent=2),
         "results.md": results.table().markdown(),

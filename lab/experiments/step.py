@@ -10,11 +10,13 @@ from typing import Any, Literal
 from matplotlib.figure import Figure
 
 from leaklab.api.operations import record
-from leaklab.capture import Bench, Operation
+from leaklab.capture import Bench, Operation, Subject
 from leaklab.capture.settings import Settings
 from leaklab.traces import Progress, TraceSet
 
 Result = Literal["broken", "held", "open"]
+
+RESULTS: dict[str, Result] = {"leak": "broken", "pass": "held", "inconclusive": "open"}  # by verdict
 
 
 @dataclass(frozen=True)
@@ -32,15 +34,24 @@ class Finding:
     peak: tuple[str, int] | None = None  # the phase, and the cycle in it, that is worth a close look
 
 
+def not_applicable(reason: str = "This attack is for leaklab's own firmware.") -> Finding:
+    return Finding("open", "does not apply", reason, 0, {})
+
+
 @dataclass(frozen=True)
 class Setting:
     """Where a step runs."""
 
-    operation: Operation
+    operation: Subject[Any]
     bench: Bench
     seed: int
     trace_file: Path
     progress: Progress | None
+
+    @property
+    def ours(self) -> Operation | None:
+        """For the attacks that know how our own firmware works."""
+        return self.operation if isinstance(self.operation, Operation) else None
 
     @contextmanager
     def recording(self, **plan: Any) -> Iterator[TraceSet]:
@@ -51,10 +62,9 @@ class Setting:
 
     def judge(self, claimed: int | None, silent: str) -> tuple[Result, str]:
         """Hold an attack's exponent against the truth, which the attack never saw."""
-        operation = self.operation
-        if claimed is None:
-            return "held", silent
-        if claimed in operation.scheme.exponents(operation.fixed_case(self.seed), operation.spec):
+        if claimed is None:  # only on our own firmware is it known that the attack could have worked
+            return "held" if self.ours else "open", silent
+        if claimed in self.operation.exponents(self.operation.fixed(self.seed)):
             return "broken", "secret recovered"
         return "open", "wrong exponent"
 

@@ -1,5 +1,6 @@
 """A whole run in a few thousand points: coarse for most of it, and cycle by cycle around chosen moments."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab.capture import Acquisition, Operation, SimulatorBench, Span, run_trial
+from leaklab.capture import Acquisition, SimulatorBench, Span, Subject, run_trial
 from leaklab.capture.recording.annotations import path_of
 from leaklab.capture.subject.randomness import stream
 
@@ -61,15 +62,14 @@ class _Extremes:
         self._done += len(block)
 
 
-def overview(operation: Operation, bench: SimulatorBench, seed: int, moments: Sequence[Moment]) -> Overview:
+def overview(
+    operation: Subject[Any], bench: SimulatorBench, seed: int, moments: Sequence[Moment]
+) -> Overview:
     """Record one whole run on the fixed input. Moments are placed to within a few cycles."""
     bench.program(operation.image)
-    case = operation.fixed_case(seed)
-    trials = {
-        phase: operation.trial_of(case, stream(seed, "execute"), Span(phase))
-        for phase in ("blind", "core", "all")
-    }
-    length = {phase: run_trial(bench, trial).cycles or 0 for phase, trial in trials.items()}
+    phases = ("blind", "core", "all") if operation.has_phases else ("all",)
+    trials = {phase: operation.fixed_trial(seed, Span(phase)) for phase in phases}
+    length = Counter({phase: run_trial(bench, trial).cycles or 0 for phase, trial in trials.items()})
     begins = {"all": 0, "blind": 0, "core": length["blind"], "unblind": length["blind"] + length["core"]}
     places = {each.name: min(begins[each.phase] + each.cycle, length["all"] - 1) for each in moments}
 

@@ -86,8 +86,10 @@ def test_shipped_experiments_name_real_firmware(name):
     experiment = leaklab.load_experiment(name)
     assert experiment.settings.description
     specs = [
-        leaklab.Spec(**{k: v for k, v in each.items() if k not in ("input", "nonce")})
-        for each in experiment.subjects()
+        leaklab.Spec(
+            **{k: v for k, v in each.arguments(experiment.folder).items() if k not in ("input", "nonce")}
+        )
+        for each in experiment.variants()
     ]
     assert len({*specs}) == len(specs) > 1
 

@@ -1,0 +1,1 @@
+"""Attacks on an exponentiation whose method is unknown. All they know of it comes from a second device."""

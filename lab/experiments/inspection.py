@@ -1,0 +1,50 @@
+"""The steps that look at the code itself: the audit and the profile."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from leaklab.audit import run_audit
+from leaklab.cost.profile import profile
+
+from .step import RESULTS, Finding, Setting, Step
+
+
+class AuditStep(Step):
+    kind: Literal["audit"]
+    secrets: int = 8
+    inputs: int | None = None
+    allow: list[str] = Field([])
+
+    def default_heading(self) -> str:
+        return "Audit"
+
+    def run(self, setting: Setting) -> Finding:
+        options = self.model_dump(include={"secrets", "inputs", "allow"})
+        found = run_audit(setting.operation, **options, seed=setting.seed, progress=setting.progress)
+        failing = sum(not finding.allowed for finding in found.findings)
+        headline = f"leak, {failing} place{'s' if failing > 1 else ''}" if failing else found.verdict
+        runs = found.secrets * found.inputs
+        return Finding(
+            RESULTS[found.verdict],
+            headline,
+            found.summary(),
+            runs,
+            found.to_json(),
+            unit="run",
+            lines=found.rows(),
+        )
+
+
+class ProfileStep(Step):
+    kind: Literal["profile"]
+
+    def default_heading(self) -> str:
+        return "Profile"
+
+    def run(self, setting: Setting) -> Finding:
+        found = profile(setting.operation, seed=setting.seed)
+        table, (name, cycles) = found.table(), next(iter(found.functions.items()))
+        headline = f"{cycles / found.cycles:.0%} in {name}"
+        summary = f"One simulated run takes {found.cycles:,} cycles, {headline}."
+        return Finding("open", headline, summary, 0, found.to_json(), lines=[table.headers, *table.rows])
