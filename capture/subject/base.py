@@ -103,6 +103,11 @@ class Subject(ABC, Generic[V]):
     def trial_of(self, values: V, rng: Random, span: Span = WHOLE) -> Trial:
         """`rng` gives any blinding that is not among the values."""
 
+    @property
+    def has_vectors(self) -> bool:
+        """Whether it has known answers, which its first run on a bench checks."""
+        return False
+
     def on_one_input(self, runs: list[V], rng: Random) -> list[V]:
         """Runs with different secrets, on a public input that suits them all."""
         return runs

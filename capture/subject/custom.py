@@ -72,6 +72,10 @@ class CustomFirmware(Subject[Values]):
         label = self.config.file if self.masks else f"{self.config.file} without masks"
         return Title(self.config.function or "firmware", self.original.chip.target, label)
 
+    @property
+    def has_vectors(self) -> bool:
+        return bool(self.config.vector)
+
     def with_values(self, values: Mapping[str, str | bytes]) -> "CustomFirmware":
         """The same firmware, with fixed values for these fields. Text is hex."""
         fields = dict(self.config.fields)

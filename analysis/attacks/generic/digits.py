@@ -24,6 +24,7 @@ _BRANCH_SLIP = 12  # samples by which noise may misplace it
 _SHARP = 3  # times the noise: runs that are out of step differ by far more
 _CHUNK = 1 << 22  # samples that are searched at once
 _FEWEST_BRANCHES = 4
+_STRAY_BRANCHES = 4  # the code that skips leading zeros tests bits just as the loop does
 
 
 @dataclass(frozen=True)
@@ -93,14 +94,14 @@ class _Branching(Digits):
             peak = int(row * self.apart + rows[row].argmax())
             if all(abs(peak - other) >= self.apart for other in peaks):
                 peaks.append(peak)
-            if len(peaks) > count:
+            if len(peaks) > count + _STRAY_BRANCHES:
                 break
         if len(drops := -np.diff(match[peaks])[_FEWEST_BRANCHES - 1 :]) == 0:
             return range(0), []
-        found = _FEWEST_BRANCHES + int(drops.argmax())
-        from_the_top = self.bits[0][0] % 8 == 7
-        places = range(count - found, count) if from_the_top else range(found)
-        return places, [peak + self.before for peak in sorted(peaks[:found])]
+        moments = [peak + self.before for peak in sorted(peaks[: _FEWEST_BRANCHES + int(drops.argmax())])]
+        if self.bits[0][0] % 8 == 7:  # from the top down
+            return range(count)[-len(moments) :], moments[-count:]
+        return range(count)[: len(moments)], moments[:count]
 
     def _match(self, trace: NDArray[Any]) -> NDArray[np.float16]:
         match = np.zeros(len(trace), np.float16)
