@@ -41,7 +41,6 @@ class _Capture:
     shot: Shot
     began: float
     answered: bool = False
-    counter: int = 0  # the scope's count of trigger clocks, once it was armed
 
 
 class ChipWhispererBench(Board):
@@ -176,10 +175,11 @@ class ChipWhispererBench(Board):
             scope = connection.scope
 
             def busy() -> bool:
-                if time.monotonic() > deadline or (capture and capture.answered):
+                if time.monotonic() > deadline:
                     return False
-                awaited = bool(capture and scope.model.has_fpga and scope.counter() == capture.counter)
-                return awaited or scope.triggered
+                if capture:
+                    return not capture.answered and scope.awaits_end_of_pulse(capture.shot)
+                return scope.triggered
 
             while received := connection.link.read(seconds, busy):
                 data += received
@@ -208,7 +208,6 @@ class ChipWhispererBench(Board):
             shot = Shot(int(window.start) * step, count, step, streamed)
             self._capture = _Capture(acquisition, shot, time.monotonic())
             connection.scope.arm(shot, self._patience())
-            self._capture.counter = connection.scope.counter()
 
     def samples(self) -> Iterator[NDArray[np.int16]]:
         if (capture := self._capture) is None:

@@ -95,6 +95,10 @@ class Scope(ABC):
         """ADC clocks for which the trigger has been high since some earlier time. Zero if it is unknown."""
         return 0
 
+    def awaits_end_of_pulse(self, shot: Shot) -> bool:
+        """Once armed: whether the run is still to come or under way, as far as the scope can tell."""
+        return False
+
     @abstractmethod
     def holds(self, start: int, step: int) -> int:
         """How many samples its buffer holds of a trace that has them `step` apart, from number `start` on."""
@@ -177,6 +181,11 @@ class FpgaScope(Scope):
 
     def counter(self) -> int:
         return int(self.device.adc.trig_count)
+
+    def awaits_end_of_pulse(self, shot: Shot) -> bool:
+        if shot.streamed:  # reading a register would spoil the stream
+            return time.monotonic() - self._armed_at < _STREAM_LEAD_SECONDS + self._seconds(self._lasts(shot))
+        return self.counter() == self._counted or self.triggered
 
     def holds(self, start: int, step: int) -> int:
         if start * step >= _COUNTER:

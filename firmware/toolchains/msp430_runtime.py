@@ -4,6 +4,7 @@ It is laid out as GCC expects a C library, so it serves in the compiler's own fo
 """
 
 import hashlib
+import os
 import re
 import shutil
 import tempfile
@@ -91,6 +92,7 @@ def _build(compiler: Path, folder: Path, texts: dict[str, str]) -> None:
     for name, core in _CORES.items():
         (library := folder / name).mkdir(exist_ok=True)
         flags = [*_FLAGS, f"-mcpu={core}", f"-I{SOURCES / 'include'}"]
+        flags += [f"-fdebug-prefix-map={SOURCES}{os.sep}=", f"-fdebug-prefix-map={library}=."]
         run_tool([str(compiler), *flags, "-c", str(SOURCES / "crt0.S"), str(SOURCES / "libc.c")], library)
         run_tool([archiver, "rcs", "libc.a", "libc.o"], library)
         (library / "libc.o").unlink()

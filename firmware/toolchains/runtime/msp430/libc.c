@@ -1,4 +1,4 @@
-/* The little of the C library that portable code needs. All of it is weak, so a program may bring its own.
+/* The little of the C library that portable code needs. It is all weak, so a program may bring its own.
  * As in any C library, the comparisons end at the first difference. */
 #include <stdlib.h>
 #include <string.h>
