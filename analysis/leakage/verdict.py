@@ -138,6 +138,20 @@ def _out_of_step(result: TvlaResult, evidence: Evidence) -> Iterator[str]:
             f"match better with a shift of about {found.shift:,}, which smears a leak; bring them into step "
             "with `leaklab align`, and --elastic if the shift changes along a trace"
         )
+    elif is_capture(sets) and (jitter := max(map(_known_jitter, sets))):
+        yield (
+            f"{MISALIGNED}: the bench starts each up to {jitter:,} samples late, which smears a leak; bring "
+            "them into step with `leaklab align`, or capture without jitter"
+        )
+
+
+def _known_jitter(traces: TraceSet) -> int:
+    """The simulator's, in whole samples, unless the traces have been aligned since. Noise can hide it."""
+    attributes = traces.attributes
+    if any(step.startswith("align") for step in attributes.get("processing", ())):
+        return 0
+    cycles = attributes.get("bench", {}).get("model", {}).get("jitter", 0)
+    return int(cycles * attributes.get("samples_per_cycle", 1))
 
 
 def _spoilt(result: TvlaResult, evidence: Evidence) -> Iterator[str]:

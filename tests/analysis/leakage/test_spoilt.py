@@ -286,6 +286,18 @@ def test_the_slight_jitter_of_a_real_scope_passes(shared):
             assert tvla(samples, np.arange(len(samples)) % 2).verdict == "pass"
 
 
+def test_the_simulators_jitter_is_inconclusive_even_where_noise_hides_it():
+    traces, labels = noise(100, 300)
+
+    def verdict(jitter, **more):
+        attributes = {"firmware_hash": "0", "bench": {"model": {"jitter": jitter}}, **more}
+        return tvla(TraceSet(traces, np.full(100, 300), "simulated", {}, attributes), labels)
+
+    assert "up to 12 samples late" in verdict(3, samples_per_cycle=4).reason
+    for steady in (verdict(0), verdict(3, samples_per_cycle=0.1), verdict(3, processing=["align static"])):
+        assert steady.verdict == "pass"
+
+
 def test_a_narrow_window_does_not_hide_misalignment():
     traces, labels = recording(400)
     assert tvla(traces, labels, window="290:310").verdict == "leak"
