@@ -85,7 +85,7 @@ class Layout:
         named = _named_parameters(call, signature)
         passed = [
             self._pass(call, number, argument, signature, named)
-            for number, argument in enumerate(_in_order(call, signature))
+            for number, argument in enumerate(_in_order(call, signature, self._spare(call)))
         ]
         result, offsets = self._result_of(call, signature, gives_output)
         if (cells := convention.result(result)) is not None:
@@ -109,6 +109,12 @@ class Layout:
             call.cycle_limit,
             "" if signature else f"; its types are not known, so numbers were passed as ints: {NO_TYPES}",
         )
+
+    def _spare(self, call: Call) -> list[str]:
+        """Under the key `elf`, public buffers could always be passed to a function that ignores them."""
+        config, arguments = self._config, list(call.arguments)
+        public = config.named("random", "fixed") if config.elf else []
+        return [name for name in public if arguments.count(name) == 1]
 
     def _pass(
         self, call: Call, number: int, argument: Any, signature: Signature | None, named: int | None
@@ -162,7 +168,7 @@ def _named_parameters(call: Call, signature: Signature | None) -> int | None:
     return named
 
 
-def _in_order(call: Call, signature: Signature | None) -> list[Any]:
+def _in_order(call: Call, signature: Signature | None, spare: list[str]) -> list[Any]:
     arguments = call.arguments
     if signature is None:
         if isinstance(arguments, dict):
@@ -181,6 +187,6 @@ def _in_order(call: Call, signature: Signature | None) -> list[Any]:
         missing = [name or f"argument {n}" for n, name in enumerate(names, 1)][len(arguments) :]
     if missing:
         raise InputError(f"the arguments leave out {', '.join(missing)}; the function is {signature}")
-    if len(arguments) > len(names) and not signature.variadic:
+    if not signature.variadic and any(each not in spare for each in arguments[len(names) :]):
         raise InputError(f"there are {len(arguments)} arguments, and {signature} takes {len(names)}")
     return arguments

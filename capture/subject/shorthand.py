@@ -54,7 +54,7 @@ def _is_setting(text: str) -> bool:
     return "=" in text and "(" not in text
 
 
-def _setting(text: str) -> tuple[str, str | int]:
+def _setting(text: str) -> tuple[str, Any]:
     key, _, value = (each.strip(" \"'") for each in text.partition("="))
     if key not in _SETTINGS:
         raise InputError(

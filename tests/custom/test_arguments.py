@@ -93,6 +93,18 @@ def test_the_key_elf_keeps_sixteen_bits_of_a_result(built):
     assert run(load_firmware(path)) == b"\x00\x01"
 
 
+def test_the_key_elf_still_takes_a_spare_public_buffer_but_no_secret(built):
+    path = built().with_name("released.toml")
+    config = 'elf = "program.elf"\nfields.more = { bytes = 1, role = "random" }\n'
+    path.write_text(config + 'call = { function = "twice", arguments = [3, "more"] }')
+    assert run(load_firmware(path)) == b"\x00\x06"
+    for old, new in [("random", "secret"), ("elf =", "image =")]:
+        wrong = path.with_name("wrong.toml")
+        wrong.write_text(path.read_text().replace(old, new))
+        with pytest.raises(InputError, match="there are 2 arguments"):
+            load_firmware(wrong)
+
+
 @pytest.mark.parametrize(
     ("config", "message"),
     [
