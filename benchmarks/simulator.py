@@ -1,24 +1,56 @@
-"""The simulator beside simavr and mspdebug on the same image, one thread: `python -m benchmarks.simulator`.
+"""The simulator beside simavr and mspdebug, one thread: `python -m benchmarks.simulator`.
 
-Each figure is the best of several interleaved runs, by CPU time. mspdebug's start-up is taken off.
+Figures are by CPU time. Those of long runs are the best of several interleaved runs on the same image, with
+mspdebug's start-up taken off. Those of a short masked routine are of one run each, in a process of its own.
 """
 
 import argparse
+import multiprocessing
 import resource
+import shutil
+import subprocess
+import tempfile
 import time
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 from random import Random
 
-from leaklab.capture import Acquisition, Operation, SimulatorBench, generate_key
+from leaklab import load_firmware, run_gate
+from leaklab.capture import Acquisition, Campaign, Operation, SimulatorBench, capture, generate_key
+from leaklab.capture.recording.batches import Batches, split
+from leaklab.capture.recording.captured import capture_one
 from leaklab.capture.schemes.operation import OperationTrial
 from leaklab.capture.simulator import _native
-from leaklab.firmware import Spec, build
+from leaklab.firmware import TOOLCHAINS, Spec, build
 from tests.simulator import mspdebug
 from tests.simulator.simavr import Simavr
 
 Timer = Callable[[], float]
+
+EXAMPLE = Path(__file__).parent.parent / "examples/remask/remask.toml"
+# The example's routine with its leak mended, so that a gate goes through all that a pass takes.
+REMASK = """
+#include <stdint.h>
+void remask(uint8_t *key, const uint8_t *old_mask, const uint8_t *new_mask) {
+    for (uint8_t i = 0; i < 16; i++)
+        key[i] ^= new_mask[i];
+    for (uint8_t i = 0; i < 16; i++)
+        key[i] ^= old_mask[i];
+}
+int main(void) { return 0; }
+"""
+GATE = """
+[[check]]
+name = "remask"
+expect = "pass"
+firmware = "remask.toml"
+plan = "key"
+traces = {traces}
+"""
+ONE_BY_ONE_TRACES = 5000
 
 
 def cpu_time(work: Callable[[], object]) -> float:
@@ -55,7 +87,8 @@ def with_mspdebug(ready: SimulatorBench) -> float:
     return whole - cpu_time(lambda: mspdebug.run(start, ram, []))
 
 
-def measure(spec: Spec, repeats: int) -> None:
+def measure(spec: Spec, repeats: int) -> float | None:
+    """Gives simavr's cycles a second, if it runs this chip."""
     operation = Operation(build(spec), generate_key(spec.bits, seed=1))
     trial = operation.trial_of(operation.fixed_case(0), Random(0))
     ready = SimulatorBench()
@@ -84,6 +117,71 @@ def measure(spec: Spec, repeats: int) -> None:
     for name, seconds in best.items():
         ratios = "".join(f"{best[other] / seconds:7.1f} x {other}" for other in peer if other != name)
         print(f"  {name:26}{cycles / seconds / 1e6:7.0f} Mcycles/s{ratios}")
+    return cycles / best["simavr"] if "simavr" in best else None
+
+
+def one_by_one(campaign: Campaign, bench: SimulatorBench, folder: Path) -> None:
+    for index in range(campaign.traces):
+        capture_one(campaign, bench, index).in_memory()
+
+
+def in_batches(campaign: Campaign, bench: SimulatorBench, folder: Path) -> None:
+    batches = Batches.of(campaign, bench)
+    assert batches
+    deque(map(batches.run, split(range(campaign.traces), batches.size)), maxlen=0)
+
+
+def into_a_file(campaign: Campaign, bench: SimulatorBench, folder: Path) -> None:
+    capture(campaign, bench, folder / "traces.h5")
+
+
+def through_a_gate(campaign: Campaign, bench: SimulatorBench, folder: Path) -> None:
+    (folder / "gate.toml").write_text(GATE.format(traces=campaign.traces))
+    result = run_gate(folder / "gate.toml", folder / "reports", plots=False)
+    assert result.outcome == "pass", result.text()
+
+
+def short_job(
+    job: Callable[[Campaign, SimulatorBench, Path], None], folder: Path, traces: int
+) -> tuple[int, float, float, int]:
+    """A trace's cycles, the seconds of CPU and on the clock, and this process's peak memory in MB."""
+    campaign = Campaign.parse(load_firmware(folder / "remask.toml"), traces=traces, plan="key")
+    bench = SimulatorBench(workers=1)
+    bench.program(campaign.subject.image)
+    cycles = int(capture_one(campaign, bench, 0).in_memory().metadata["cycles"][0])
+    began = time.perf_counter()
+    seconds = cpu_time(lambda: job(campaign, bench, folder))
+    return (
+        cycles,
+        seconds,
+        time.perf_counter() - began,
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10,
+    )
+
+
+def measure_short(traces: int, simavr: float | None) -> None:
+    jobs = {
+        "one by one": (one_by_one, min(traces, ONE_BY_ONE_TRACES)),
+        "in batches": (in_batches, traces),
+        "into a file": (into_a_file, traces),
+        "a whole gate, with its test": (through_a_gate, traces),
+    }
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        shutil.copy(EXAMPLE, folder)
+        (folder / "remask.c").write_text(REMASK)
+        flags = ["-mmcu=atxmega128d4", "-Os", "-gdwarf-2", "-o", "remask.elf", "remask.c"]
+        subprocess.run([TOOLCHAINS["avr"].compiler(), *flags], cwd=folder, check=True)
+        print("a short masked routine on cw308-xmega, with fresh values and noise for each trace")
+        for title, (job, count) in jobs.items():
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                cycles, seconds, wall, megabytes = pool.submit(short_job, job, folder, count).result()
+            ratio = f"{count * cycles / seconds / simavr:7.3f} x simavr" if simavr else ""
+            print(
+                f"  {title:28}{count:10,} x {cycles} cycles{seconds / count * 1e6:7.1f} us a trace{ratio}"
+                f"{megabytes:5} MB{wall:6.1f} s on the clock",
+                flush=True,
+            )
 
 
 def main() -> None:
@@ -94,10 +192,15 @@ def main() -> None:
     parser.add_argument("--bits", type=int, default=512)
     parser.add_argument("--multiplier")
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--traces", type=int, default=1_000_000, help="of the short routine; 0 for none")
     options = parser.parse_args()
     print(f"vector instructions: {_native.INSTRUCTION_SETS[0]}")
-    for target in options.targets:
-        measure(Spec(target=target, bits=options.bits, multiplier=options.multiplier), options.repeats)
+    specs = (
+        Spec(target=target, bits=options.bits, multiplier=options.multiplier) for target in options.targets
+    )
+    rates = [measure(spec, options.repeats) for spec in specs]
+    if options.traces:
+        measure_short(options.traces, next(filter(None, rates), None))
 
 
 if __name__ == "__main__":
