@@ -135,8 +135,9 @@ def test_the_default_model_does_not_clip(board):
 
 
 @pytest.mark.parametrize("rate", [1, 2, 1 / 3])
-def test_every_instruction_set_gives_the_same_samples(board, rate):
-    bench = worker(board)
+@pytest.mark.parametrize("model", [{}, {"data_weight": 0, "register_distance": 40, "gain": 1}])
+def test_every_instruction_set_gives_the_same_samples(board, rate, model):
+    bench = worker(board, **model)
     expected = trace(bench, b"\x20", samples_per_cycle=rate)
     bench.write(b"\x20")
     assert bench.machine.run(10**6) == _native.Stop.rise

@@ -19,11 +19,14 @@ constexpr int overshoot = 48;
 
 // One array for each wire, so that the model can work on many cycles at once.
 struct Events {
-    static constexpr int capacity = 2048;
+    static constexpr int capacity = 1024; // so that all arrays fit the first-level cache
 
     // A tag has the activity, then flags that say which wires are valid, and then the instruction's place.
-    static constexpr uint32_t activity_mask = 0x0F, on_bus = 0x10;
-    static constexpr int place_shift = 5;
+    // Places are even, which leaves one more bit free. Up to a shift of 3, x86 makes a tag in one
+    // instruction.
+    static constexpr uint32_t activity_mask = 0x07, on_bus = 0x08;
+    static constexpr int place_shift = 3;
+    static_assert(activity_count <= activity_mask + 1 && on_bus < 2 << place_shift);
 
     alignas(64) uint32_t tags[capacity + overshoot];
     alignas(64) uint32_t wires[wire_count][capacity + overshoot];
@@ -54,9 +57,9 @@ struct Events {
     // More register bits that changed in a cycle that is noted already.
     LEAKLAB_INLINE void toggle(int64_t cycle, uint32_t toggles) { wires[register_toggles][cycle] |= toggles; }
 
-    // `ops` has one entry for each word of program memory, and 128 MB at most.
+    // `ops` has one entry for each word of program memory.
     template <class Op> LEAKLAB_INLINE void set_origin(const Op *ops) {
-        static_assert((sizeof(Op) & (sizeof(Op) - 1)) == 0);
+        static_assert(sizeof(Op) >= 4 && (sizeof(Op) & (sizeof(Op) - 1)) == 0 && alignof(Op) % 2 == 0);
         origin = place_of(ops);
         shift = place_shift + __builtin_ctz(sizeof(Op) / 2);
     }

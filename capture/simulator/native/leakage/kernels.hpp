@@ -16,13 +16,14 @@ using Weights = std::array<int32_t, feature_count>;
 constexpr int weight_one = 1024;
 
 constexpr int noise_block = 2048;
+constexpr int filter_width = 32;
 
 struct Kernels {
     const char *name;
     // The power drawn in the cycles from `first` on.
     void (*power)(int32_t *out, const Events &events, int first, int count, const Weights &weights);
     int64_t (*sum)(const int32_t *values, int count);
-    // out[i] = taps[0] in[i] + taps[1] in[i - 1] + ...
+    // out[i] = taps[0] in[i] + taps[1] in[i - 1] + ..., up to a multiple of `filter_width`.
     void (*filter)(float *out, const int32_t *in, int count, const float *taps, int tap_count);
     // The first `count` of a block of standard normal values, and maybe more. They depend on nothing but the
     // seed and the block's index.

@@ -52,34 +52,48 @@ LEAKLAB_INLINE void uniform(uint32_t *__restrict out, uint64_t seed, uint64_t bl
     }
 }
 
-// sqrt(-2 ln u) for u in (0, 1], from 31 bits. So the tail ends at 6.5 standard deviations.
-LEAKLAB_INLINE float radius(uint32_t random) {
+// -2 ln u for u in (0, 1], from 31 bits. So the tail ends at 6.5 standard deviations.
+LEAKLAB_INLINE float squared_radius(uint32_t random) {
     // u = m 2^e with m between 1/sqrt(2) and sqrt(2), and ln m = 2 atanh((m - 1) / (m + 1)).
     constexpr int32_t root_half = 0x3F3504F3;
     const int32_t bits = bit_cast<int32_t>(float(int32_t(random >> 1 | 1))) - root_half;
     const float m = bit_cast<float>((bits & 0x7FFFFF) + root_half), minus_e = float(31 - (bits >> 23));
     const float s = (m - 1) / (m + 1), s2 = s * s;
-    return std::sqrt(minus_e * 1.38629436f - s * (4 + s2 * (4.f / 3 + s2 * (4.f / 5 + s2 * (4.f / 7)))));
+    return minus_e * 1.38629436f - s * (4 + s2 * (4.f / 3 + s2 * (4.f / 5 + s2 * (4.f / 7))));
 }
 
+// An angle within a quarter turn of zero.
+LEAKLAB_INLINE float angle(uint32_t random) {
+    return float(int32_t(random)) * (1.57079633f / 2147483648.f);
+}
+
+LEAKLAB_INLINE float sine(uint32_t random) {
+    const float x = angle(random), x2 = x * x;
+    return x * (1 + x2 * (-1.f / 6 + x2 * (1.f / 120 + x2 * (-1.f / 5040 + x2 * (1.f / 362880)))));
+}
+
+// The lowest bit mirrors the angle into the other half of the circle.
+LEAKLAB_INLINE float cosine(uint32_t random) {
+    const float x = angle(random), x2 = x * x;
+    // The last term is adjusted to stand in for those left out.
+    const float value = 1 + x2 * (-.5f + x2 * (1.f / 24 + x2 * (-1.f / 720 + x2 * (1.f / 41430))));
+    return bit_cast<float>(bit_cast<uint32_t>(value) ^ random << 31);
+}
+
+// Short loops, as the processor overlaps more of their passes.
 LEAKLAB_INLINE void fill(float *__restrict out, uint64_t seed, uint64_t block, int count) {
     constexpr int half = noise_block / 2;
+    const int wanted = (count + lanes - 1) / lanes * lanes, pairs = std::min(wanted, half);
     alignas(64) uint32_t random[noise_block];
-    const int pairs = std::min((count + lanes - 1) / lanes * lanes, half);
     uniform(random, seed, block, half + pairs);
-    for (int n = 0; n < pairs; ++n) {
-        // An angle within a quarter turn of zero; the lowest bit mirrors it into the other half of the
-        // circle.
-        const uint32_t turn = random[half + n];
-        const float x = float(int32_t(turn)) * (1.57079633f / 2147483648.f), x2 = x * x;
-        const float sine =
-            x * (1 + x2 * (-1.f / 6 + x2 * (1.f / 120 + x2 * (-1.f / 5040 + x2 * (1.f / 362880)))));
-        // The last term is adjusted to stand in for those left out.
-        const float cosine = 1 + x2 * (-.5f + x2 * (1.f / 24 + x2 * (-1.f / 720 + x2 * (1.f / 41430))));
-        const float r = radius(random[n]);
-        out[n] = r * sine;
-        out[half + n] = r * bit_cast<float>(bit_cast<uint32_t>(cosine) ^ turn << 31);
-    }
+    for (int n = 0; n < pairs; ++n)
+        out[n] = squared_radius(random[n]);
+    for (int n = 0; n < pairs; ++n)
+        out[n] = std::sqrt(out[n]);
+    for (int n = half; n < wanted; ++n)
+        out[n] = out[n - half] * cosine(random[n]);
+    for (int n = 0; n < pairs; ++n)
+        out[n] *= sine(random[half + n]);
 }
 
 } // namespace leaklab::noise

@@ -3,7 +3,7 @@
 namespace leaklab {
 namespace {
 
-constexpr size_t chunk = Events::capacity + overshoot;
+constexpr size_t chunk = Events::capacity + overshoot + filter_width;
 
 // The filter has a finite memory, so starting this far before the window gives the samples of a whole trace.
 uint64_t first_slot(const ScopeSettings &s) {
