@@ -68,10 +68,6 @@ def trace_of(bench: Bench, trial: Trial, acquisition: Acquisition) -> NDArray[np
     return np.concatenate(blocks)
 
 
-def is_randomised(trial: Trial) -> bool:
-    return trial.randomised
-
-
 def samples_in(window: Window, cycles: int, samples_per_cycle: float) -> int:
     """How many of the window's samples fall inside a trigger pulse of `cycles`."""
     end = math.ceil(round(cycles * samples_per_cycle, 6))

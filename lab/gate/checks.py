@@ -168,6 +168,8 @@ def _judge_traces(
         firmware_hash=traces.attributes.get("firmware_hash"),
         unmodelled=tuple(traces.attributes.get(UNMODELLED, ())),
     )
+    if subject:
+        result = replace(result, notes=(*result.notes, *subject.image.caveats))
     if result.outcome == "pass" and check.expect == "pass":
         doubt = too_few(check, found) or (
             replayable and subject and missed_code(check, found, traces, subject)

@@ -19,6 +19,9 @@ from leaklab.traces.store.attributes import differences
 
 from .config import RecordedCheck, TvlaCheck
 
+# These keys of a firmware config change no trace, or are compared through the hash and the chip.
+_NOT_COMPARED = ("elf", "image", "target", "description", "edge_cases", "attack")
+
 
 def check_origin(
     check: RecordedCheck, path: Path, traces: TraceSet, subject: Subject[Any] | None, folder: Path
@@ -32,7 +35,11 @@ def check_origin(
     described = subject.describe() if subject else {}
     hashes = {"firmware_hash": check.firmware_hash, "firmware": described.get("firmware_hash")}
     if check.elf is not None:
-        hashes["elf"] = read_image(folder / check.elf, str(stored.get("target"))).digest
+        ram = stored.get("interface", {}).get("ram")
+        image = read_image(
+            folder / check.elf, str(stored.get("target")), lambda chip: chip.with_ram(ram) if ram else chip
+        )
+        hashes["elf"] = image.digest
     for field, wanted in hashes.items():
         if wanted and not str(stored["firmware_hash"]).startswith(wanted):
             raise InputError(
@@ -65,10 +72,10 @@ def _changes(check: RecordedCheck, stored: Mapping[str, Any], subject: Subject[A
         names.discard("public_key")  # any key of that size will do
     old, new = (json.loads(json.dumps({name: each.get(name) for name in names})) for each in (stored, wanted))
     if old.get("interface") and new.get("interface"):
-        for name in ("elf", "target", "description", "edge_cases"):  # the hash and the chip are compared
+        for name in _NOT_COMPARED:
             old["interface"][name] = new["interface"][name] = None
-        for name, field in new["interface"]["fields"].items():
-            if field["role"] == "secret" and "value" not in old["interface"]["fields"].get(name, {}):
+        for name, field in new["interface"].get("fields", {}).items():
+            if field["role"] == "secret" and "value" not in old["interface"].get("fields", {}).get(name, {}):
                 field.pop("value", None)  # stored only with --store-key; see `check_secrets`
     return differences(old, new)
 
@@ -84,7 +91,7 @@ def check_secrets(path: Path, traces: TraceSet, subject: Subject[Any]) -> None:
 
 def check_vectors(traces: TraceSet, subject: Subject[Any]) -> tuple[str, ...]:
     """Refuse firmware that fails a known answer of its config. Gives a note if the simulator cannot tell."""
-    if not subject.describe().get("interface", {}).get("vector"):
+    if not subject.has_vectors:
         return ()
     bench = SimulatorBench()
     try:
