@@ -23,12 +23,8 @@ def recovery_canvas(result: Recovery) -> tuple[Figure, list[Axes]]:
 
 def draw_leads(panel: Axes, scores: Floats, unit: str, measure: str = "log likelihood") -> None:
     """Each column's values about their median, so that a value which stands out floats above the rest."""
-    relative = (
-        scores - np.median(scores, axis=1, keepdims=True)
-        if scores.shape[1] > 2
-        else scores - scores.min(axis=1, keepdims=True)
-    )
-    _draw_best(panel, relative, unit)
+    usual = np.median(scores, axis=1) if scores.shape[1] > 2 else scores.min(axis=1)
+    _draw_best(panel, scores - usual[:, None], unit)
     panel.set(ylabel=f"{measure}, relative")
 
 

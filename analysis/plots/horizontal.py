@@ -22,9 +22,8 @@ def plot_horizontal(result: HorizontalResult) -> Figure:
         return figure
     in_time = np.arange(len(reading.similarity))
     _similarity(panels[0], reading, in_time, "Multiplications, in order of time")
-    _similarity(
-        panels[1], reading, np.argsort(reading.digits[1:], kind="stable"), "The same, sorted by digit"
-    )
+    by_digit = np.argsort(reading.digits[1:], kind="stable")
+    _similarity(panels[1], reading, by_digit, "The same, sorted by digit")
     figure.colorbar(panels[1].images[0], ax=panels[1], shrink=0.75, label="log odds of a shared operand")
     _digits(panels[2], reading)
     return figure

@@ -14,10 +14,8 @@ def plot_template(result: TemplateResult | ProfiledResult) -> Figure:
         (figure, (merit, leads)), unit = recovery_canvas(result), "digit, from the top"
     else:
         outcome = "segments read" if result.works else "no better than chance"
-        (figure, (merit, leads)), unit = (
-            canvas(f"The template attack: {outcome}", result.source, rows=2),
-            "segment",
-        )
+        figure, (merit, leads) = canvas(f"The template attack: {outcome}", result.source, rows=2)
+        unit = "segment"
     points = result.points
     merit.plot(points.merit, color=GREY, linewidth=0.8)
     merit.plot(points.samples, points.merit[points.samples], ".", color=RED, label="points of interest")

@@ -77,9 +77,9 @@ def bits_rejection(segmented: BitSegments, reading: LoopReading) -> str | None:
     return None if brief else regularity(reading)
 
 
-def fills(run: OperationRun, samples: int, spare: float = 0.1) -> bool:
-    """Whether the trace holds just the operations and `spare` of one more, as when a trigger frames them."""
-    return bool(-0.07 < (samples - run.duration) / np.median(run.stops - run.starts) < spare)
+def fills(run: OperationRun, samples: int) -> bool:
+    """Whether the trace holds just the operations and little more, as when a trigger frames them."""
+    return bool(-0.07 < (samples - run.duration) / np.median(run.stops - run.starts) < 0.1)
 
 
 def _stands_alone(reading: LoopReading, scales: Decimation) -> bool:
