@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 import leaklab
+from leaklab.capture.simulator._native import Machine, Stop
 from tests.custom.projects import configure
 from tests.simulator.arduino import build_sketch
 from tests.simulator.programs import bench_for, compile_avr
@@ -140,6 +141,14 @@ def test_a_sketch_runs_unchanged_from_a_config(tmp_path, target, led, way):
     done = leaklab.execute(subject)
     assert done.output == bytes(byte ^ 0x0F for byte in done.fields["text"])
     assert 1200 * 16 + 80 < done.cycles < 1200 * 16 + 400  # with the timer's handler in it
+
+
+def test_a_loop_that_only_wakes_the_sender_is_not_idle():
+    text = """#include <avr/interrupt.h>
+    ISR(USART_UDRE_vect) { static uint8_t n; UCSR0B = 0x98; if (++n == 200) UDR0 = '!'; }
+    int main(void) { UCSR0B = 0x98; sei(); for (;;) { __builtin_avr_delay_cycles(200); UCSR0B = 0xB8; } }"""
+    machine = Machine(compile_avr("atmega328p", text))
+    assert (machine.run(60_000), machine.receive()) == (Stop.budget, b"!")
 
 
 # Sleeps between bytes, sends from a handler, and answers only when a timer has counted down.

@@ -1,11 +1,14 @@
 """Timers and interrupts: the ATmegas beside simavr and by their datasheets, the XMEGA by its manual."""
 
 from itertools import pairwise
+from random import Random
+from types import SimpleNamespace
 
 import pytest
 
 from leaklab.capture import BenchError
 from leaklab.capture.simulator._native import Machine, PathRecorder, Stop
+from leaklab.firmware import CHIPS
 from tests.simulator.programs import bench_for, compile_avr
 from tests.simulator.simavr import Simavr
 
@@ -184,25 +187,62 @@ def test_the_xmega_takes_a_buffered_period_at_the_overflow():
     assert result("cw308-xmega", body)[:5] == [500, 1, 900, 0, 0]
 
 
-@pytest.mark.parametrize("target", ["atmega2560", "cw308-xmega"])
+def random_accesses(chip, rng):
+    """An image that writes and reads its peripherals at random, and keeps what it reads in RAM."""
+    if chip.core == "avrxm":
+        registers = [
+            0xA1,
+            0xA2,
+            0xA2,
+            0x48,
+            *range(0x1C0, 0x1D0),
+            *range(0x8A0, 0x8A5),
+            *range(0x1000, 0x1004),
+        ]
+        registers += [0x800 + n for n in (0, 0, 1, *range(6, 13), *range(0x20, 0x2A), *range(0x36, 0x3A))] * 2
+    else:
+        registers = [*range(0x20, 0x5B), *range(0x6E, 0x8E), *range(0xC0, 0xC7)]
+    top = chip.ram.stop - 1
+    words = [0x940C, 200, *[0x9423, 0x9518] * 99]  # jmp; then `inc r2` and `reti` at each vector
+    words += [
+        0xE000 | (top & 0xF0) << 4 | top & 15,
+        0xBF0D,
+        0xE000 | top >> 4 & 0xF00 | top >> 8 & 15,
+        0xBF0E,
+    ]
+    for n in range(150):
+        value = rng.choice((0, 1, 2, 9, rng.randrange(256)))
+        words += [0xE000 | (value & 0xF0) << 4 | value & 15, 0x9300, rng.choice(registers)]  # ldi, sts
+        words += [0x9100, rng.choice(registers), 0x9300, chip.ram.start + n]  # lds, sts
+        words += [rng.choice((0x9478, 0x9478, 0x94F8, 0))]  # sei, cli or nop
+        words += [0xE010 | rng.randrange(16) << 8, 0x951A, 0xF7F1] * (n % 8 == 0)  # a delay
+    code = b"".join(word.to_bytes(2, "little") for word in [*words, 0x940C, 204])
+    return SimpleNamespace(chip=chip, segments=[(0, code)], variables=[], stack_floor=chip.ram.start + 150)
+
+
+@pytest.mark.parametrize("target", [*ATMEGAS, "cw308-xmega"])
 def test_a_run_is_the_same_however_it_is_cut_and_traced(target):
-    setup = "TIMSK0 = TIMSK1 = 3; OCR0A = 77; TCCR1A = TCCR0B = TCCR1B = 1"
-    vectors, count = ["TIMER0_OVF", "TIMER0_COMPA", "TIMER1_OVF", "TIMER1_COMPA"], "TCNT1"
-    if target == "cw308-xmega":
-        setup = (
-            "TCC0.PER = 211; TCC0.CCA = 5; TCC0.INTCTRLA = TCC0.CTRLA = 1; TCC0.INTCTRLB = 2; PMIC.CTRL = 3"
-        )
-        vectors, count = ["TCC0_OVF", "TCC0_CCA"], "TCC0.CNT"
-    loop = f"cli(); sum = sum * 40503 + {count}; sei(); if (!(sum & 7)) sleep_cpu()"
-    image = program(target, f"{setup}; sleep_enable(); sei()", vectors, loop, "volatile uint32_t sum;")
-    stepped, whole, traced = Machine(image), Machine(image), Machine(image)
-    while stepped.cycles < 30000:
-        stepped.run(1)
-    whole.run(stepped.cycles)
-    PathRecorder(0, stepped.cycles).record(traced, stepped.cycles)
-    ram = image.chip.ram
-    states = [(m.cycles, m.pc, m.registers, m.peek(ram.start, len(ram))) for m in (stepped, whole, traced)]
-    assert states[0] == states[1] == states[2]
+    """In short runs the timers are brought up to date all the time, and in a long one only at deadlines."""
+    chip, interrupted = CHIPS[target], 0
+    for seed in range(12):
+        whole = Machine(random_accesses(chip, Random(seed)))
+        whole.tolerate()
+        whole.send(b"input")
+        stepped, traced = whole.fork(), whole.fork()
+        while stepped.cycles < 20000:
+            stepped.run(1)
+        end = stepped.cycles
+        while whole.cycles < end:
+            whole.run(end - whole.cycles)
+        while traced.cycles < end:
+            PathRecorder(0, end).record(traced, end)
+        states = [
+            (each.cycles, each.pc, each.registers, each.peek(chip.ram.start, len(chip.ram)), each.receive())
+            for each in (stepped, whole, traced)
+        ]
+        assert states[0] == states[1] == states[2], seed
+        interrupted += whole.registers[2] > 0
+    assert interrupted >= 6
 
 
 @pytest.mark.parametrize(

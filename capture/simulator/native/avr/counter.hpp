@@ -70,7 +70,7 @@ private:
         uint32_t happened = 0;
         for (int n = 0; n < channels && !blocked; ++n)
             happened |= uint32_t(count == value[n]) << n;
-        const bool on_top = !down && count == top() && !(blocked && mode.top_value >= 0);
+        const bool on_top = (!down || !count) && count == top() && !(blocked && mode.top_value >= 0);
         const bool wraps = !down && count == most && !mode.dual_slope;
         const bool on_bottom = mode.dual_slope ? count == 0 && (down || on_top) : on_top || wraps;
         blocked = false;

@@ -46,7 +46,7 @@ void Avr::execute(int64_t budget, Events *events) {
 // Brings the peripherals whose interrupts are on up to date, and finds when that is next needed.
 void Avr::attend() {
     due = update_receiver();
-    enabled = 0;
+    const uint64_t before = std::exchange(enabled, 0);
     uint32_t updated = 0;
     for (size_t n = 0; n < wiring->sources.size(); ++n) {
         const Wiring::Source &source = wiring->sources[n];
@@ -61,6 +61,7 @@ void Avr::attend() {
             due = std::min(due, eeprom_ready_at);
         }
     }
+    saw_time_pass |= enabled != before;
     choose_interrupt();
     if (rehearsing || !(enabled || vain_polls))
         return;

@@ -23,18 +23,6 @@ void Machine::set_trigger(bool level) {
     triggered = level;
 }
 
-void Machine::restore(const Machine &) {
-    fail("this core cannot be restored");
-}
-
-void Machine::leave() {
-    fail("this core cannot leave a function early");
-}
-
-void Machine::mark_breakpoints() {
-    fail("this core has no breakpoints");
-}
-
 uint8_t Machine::peek_in(Space space, uint32_t address) const {
     if (space == Space::eeprom)
         fail("the chip has no EEPROM");

@@ -26,7 +26,7 @@ public:
     virtual std::unique_ptr<Machine> fork() const = 0;
 
     // Becomes `other`, which must be a fork of the same machine. Cheaper than a new fork.
-    virtual void restore(const Machine &other);
+    virtual void restore(const Machine &other) = 0;
 
     // Runs whole instructions until `budget` cycles have passed or there is another reason to stop. With
     // `events`, whose capacity the budget must not exceed, records every cycle.
@@ -65,7 +65,7 @@ public:
     void enter(uint32_t function);
 
     // Returns from a function that has just been entered, in no time.
-    virtual void leave();
+    virtual void leave() = 0;
 
     // Begins or ends a pulse, whatever the pin does.
     void set_trigger(bool level);
@@ -106,7 +106,7 @@ protected:
     bool is_calling() const { return calling; }
 
     // Puts `breakpoints()` into the decoded program. On reaching one, a core asks `hits_breakpoint`.
-    virtual void mark_breakpoints();
+    virtual void mark_breakpoints() = 0;
     bool hits_breakpoint();
     bool resumes_from_breakpoint() const { return pc == broke_at && cycles == broke_in; }
 
