@@ -110,6 +110,7 @@ class Baseline:
     noise: NDArray[np.float32]  # of each sample, in units, as are the next
     reach: NDArray[np.float32]
     level_reach: float
+    jump: float  # a change of level from one trace to the next beyond this is no noise
 
     @classmethod
     def of(cls, pilot: NDArray[Any], lengths: NDArray[np.int64]) -> Self:
@@ -126,8 +127,9 @@ class Baseline:
             sizes = away[away > 0]
         unit = float(np.quantile(sizes, 0.25)) if len(sizes) else 1.0
         unit = max(unit, _FINEST * float(np.quantile(np.abs(levels), 0.75)))
-        level_reach = float(Spread.of(levels).scaled(unit)[1][0])
-        return cls(raw, raw.median + spread.median, unit, *spread.scaled(unit), level_reach)
+        changes = np.diff(levels, axis=0, prepend=levels[:1])
+        level_reach, jump = (float(Spread.of(each).scaled(unit)[1][0]) for each in (levels, changes))
+        return cls(raw, raw.median + spread.median, unit, *spread.scaled(unit), level_reach, jump)
 
     def continued(self, batch: NDArray[Any], lengths: NDArray[np.int64]) -> NDArray[Any]:
         """The batch, with usual values in place of the padding of its shorter rows."""

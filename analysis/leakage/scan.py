@@ -148,7 +148,7 @@ class _Sums:
         self.views = Viewer(detrend=False).views(
             baseline.clamp(baseline.split(self.pilot, self._lengths[chosen]))
         )
-        self._viewer = Viewer(detrend=job.terms.interleaved)
+        self._viewer = Viewer(job.terms.interleaved, baseline.jump)
 
         # Order 2 is always at hand, to say where only the variances differ.
         self.moments = Moments(2 * job.parts, 2 * max(job.rule.order, 2), width, job.threads)

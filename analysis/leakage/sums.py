@@ -75,10 +75,13 @@ class Viewer:
     """Makes the views of a block's traces, which it must be given in the order of their recording.
 
     With `detrend`, sums are taken less the mean of the traces before, so that slow drift does not drown them.
+    That mean would lag behind a sudden change of level, so changes beyond `jump` are first taken out whole.
     """
 
-    def __init__(self, detrend: bool) -> None:
-        self._detrend = detrend
+    def __init__(self, detrend: bool, jump: float = math.inf) -> None:
+        self._detrend, self._jump = detrend, jump
+        self._last_level: NDArray[np.float32] | None = None
+        self._jumped = 0.0
         self._earlier: NDArray[np.float64] | None = None
 
     def views(self, split: Split) -> list[View]:
@@ -88,13 +91,21 @@ class Viewer:
         contrasts = rest - local.repeat(_LOCAL, axis=1)[:, :samples]
         levels, squares = split.levels, block_sums(contrasts * contrasts, _LOCAL)
         if self._detrend:
-            levels, sums = np.hsplit(self._detrended(np.hstack([levels, sums])), [1])
+            levels, sums = np.hsplit(self._detrended(np.hstack([self._without_jumps(levels), sums])), [1])
         sums = sums + levels * _sizes(split.lengths, samples, _NARROWEST)
         return [
             View("sample", 1, contrasts),
             *widening(View("sum", _NARROWEST, sums)),
             *widening(View("squares", _LOCAL, squares)),
         ]
+
+    def _without_jumps(self, levels: NDArray[np.float32]) -> NDArray[np.float32]:
+        changes = np.diff(
+            levels, axis=0, prepend=levels[:1] if self._last_level is None else self._last_level
+        )
+        jumped = self._jumped + np.cumsum(changes * (np.abs(changes) > self._jump), axis=0, dtype=np.float64)
+        self._last_level, self._jumped = levels[-1:], float(jumped[-1, 0])
+        return levels - jumped.astype(np.float32)
 
     def _detrended(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
         first = values[:_EARLIER].mean(axis=0, dtype=np.float64)

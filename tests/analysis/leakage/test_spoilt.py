@@ -376,6 +376,15 @@ def test_a_thin_leak_in_a_part_is_placed(rule):
     assert 900 < found.start < found.stop < 1300
 
 
+@pytest.mark.parametrize(("row", "size"), [(300, 10), (517, -100)])
+def test_a_change_of_offset_does_not_hide_a_thin_leak(row, size, monkeypatch):
+    monkeypatch.setattr(reading, "_BATCH_BYTES", 300 * 1000 * 8)
+    traces, labels = noise(1000, 1000)
+    traces[row:] += size
+    assert tvla(traces, labels).verdict == "pass"
+    assert tvla(traces + 0.1 * labels[:, None], labels).verdict == "leak"
+
+
 def test_a_thin_leak_of_both_signs_is_no_pass():
     traces, labels = noise(1000, 2000)
     result = tvla(traces + 0.1 * labels[:, None] * (-1) ** np.arange(2000), labels)
