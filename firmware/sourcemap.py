@@ -47,7 +47,9 @@ class SourceMap:
         found: list[Function] = []
         sized_until = 0
         for start, size, section_end, name in self._code_symbols():
-            if start < sized_until or (found and found[-1].start == start):
+            # Relaxation can leave a size too large, so only what lies wholly inside a function is part of it.
+            inside = start < sized_until and start + size <= sized_until
+            if inside or (found and found[-1].start == start):
                 continue
             if found and found[-1].stop > start:
                 found[-1] = found[-1]._replace(stop=start)

@@ -198,6 +198,11 @@ def test_the_source_map_knows_assembly_labels_and_gaps():
     assert str(source.locate(0x100)) == "0x0100"
 
 
+def test_the_source_map_names_a_function_that_follows_too_large_a_size():
+    text = "first: nop\nsecond: nop\nnop\nrjmp .-2\n.size first, 4\n.size second, 6"
+    assert SourceMap(assemble("atmega128", text)).locate(4).function == "second"
+
+
 def test_a_bench_needs_an_image_and_arming(bench):
     with pytest.raises(BenchError, match="no image"):
         SimulatorBench().read()
