@@ -105,7 +105,13 @@ def _in_a_file(
     with temporary_folder() as folder:
         try:
             with connect(cluster) as workers:
-                capture(campaign, bench, folder / "traces.h5", map=workers and workers.map, progress=progress)
+                capture(
+                    campaign,
+                    bench,
+                    folder / "traces.h5",
+                    map=workers.map if workers else None,
+                    progress=progress,
+                )
         except KeyboardInterrupt:
             raise KeyboardInterrupt from None  # without the advice to resume a file that is about to go
         with open_traces(folder / "traces.h5") as traces:
