@@ -9,6 +9,7 @@ from leaklab.firmware.debug.types import Signature, Type, Types, integer
 from leaklab.traces import InputError
 from leaklab.traces.errors import reading
 
+from ..simulator.bench import CYCLE_LIMIT
 from ..simulator.calls import Frame, Move, Moves, Script, Slice, cell_moves, moves, pass_arguments
 from ..symbols import find_function
 from .arguments import NO_TYPES, Binder, Buffer, Offsets, number_bytes
@@ -81,6 +82,12 @@ class Layout:
 
     def _frame(self, call: Call, callee: Callee, gives_output: bool) -> Frame:
         binder, convention, signature = self._binder, self._convention, callee.signature
+        limit = call.cycle_limit
+        if self._config.elf and signature:  # such a config does all that it did before calls had types
+            if "cycle_limit" not in call.model_fields_set:
+                limit = CYCLE_LIMIT
+            if self._in_words(call, signature):
+                signature = None
         binder.loads = ()
         named = _named_parameters(call, signature)
         passed = [
@@ -106,9 +113,25 @@ class Layout:
             binder.loads + loads,
             stores,
             convention.kept,
-            call.cycle_limit,
+            limit,
             "" if signature else f"; its types are not known, so numbers were passed as ints: {NO_TYPES}",
         )
+
+    def _in_words(self, call: Call, signature: Signature) -> bool:
+        """Whether the arguments fill the parameters as words: a wide number in parts, or -1 for 0xffff."""
+        if isinstance(call.arguments, dict):
+            return False
+        types = [parameter.type for parameter in signature.parameters]
+        given = [self._binder.guess_type(each, False).size for each in call.arguments if _is_plain(each)]
+        other_sign = any(
+            isinstance(number, int) and number in integer(type_.size).numbers and number not in type_.numbers
+            for number, type_ in zip(call.arguments, types, strict=False)
+            if type_.kind == "integer"
+        )
+        filled = len(given) == len(call.arguments) and sum(given) == sum(
+            t.size + t.size % _WORD for t in types
+        )
+        return filled and (len(given) > len(types) or other_sign)
 
     def _spare(self, call: Call) -> list[str]:
         """Under the key `elf`, public buffers could always be passed to a function that ignores them."""
@@ -157,6 +180,10 @@ class Layout:
         else:
             return result, []
         return result, offsets[::-1] if big and result.kind != "struct" else offsets
+
+
+def _is_plain(argument: Any) -> bool:
+    return isinstance(argument, str | int) or getattr(argument, "model_fields_set", None) == {"value"}
 
 
 def _named_parameters(call: Call, signature: Signature | None) -> int | None:

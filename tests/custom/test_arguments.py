@@ -93,6 +93,22 @@ def test_the_key_elf_keeps_sixteen_bits_of_a_result(built):
     assert run(load_firmware(path)) == b"\x00\x01"
 
 
+@pytest.mark.parametrize(
+    ("config", "result"),
+    [
+        (COUNT + '["key", 2, 5, 1]', 2),  # the high half of 1 + 0x20005
+        (COUNT + '["key", 0, 3, 0xff]', 0xFFFF),
+        ('call = { function = "twice", arguments = [-1] }', 0xFFFE),
+    ],
+)
+def test_the_key_elf_still_takes_numbers_as_words(built, config, result):
+    path = built().with_name("words.toml")
+    path.write_text(f'elf = "program.elf"\n{config}')
+    assert int.from_bytes(run(load_firmware(path))) == result
+    with pytest.raises(InputError, match=r"count|twice"):
+        configure(built(), config)
+
+
 def test_the_key_elf_still_takes_a_spare_public_buffer_but_no_secret(built):
     path = built().with_name("released.toml")
     config = 'elf = "program.elf"\nfields.more = { bytes = 1, role = "random" }\n'
