@@ -86,7 +86,9 @@ class CustomFirmware(Subject[Values]):
                 if field.role == "mask":
                     raise ValueError("a mask is fresh in every run, so it takes no value")
                 if int.from_bytes(given, field.order) not in field.numbers:
-                    raise ValueError(f"the value must be at least 1 and less than {field.below}")
+                    raise ValueError(
+                        f"the value must be from {field.numbers[0]:#x} to {field.numbers[-1]:#x}"
+                    )
             except ValueError as error:
                 raise InputError(f"cannot set {name}: {error}") from None
             fields[name] = field.model_copy(update={"value": given.hex()})

@@ -25,7 +25,7 @@ from leaklab.traces import InputError, Progress, Window
 _PROOF_BYTES = 16  # of output, over as many inputs as that takes: no wrong secret matches them by chance
 _CONTROLS = 4  # secrets of the attacker's own, which must all give different outputs
 _SEARCH_CYCLES = 5 * 10**9  # that the second device may spend on candidates
-_TRIES = range(16, 20_001)
+_TRIES = range(64, 20_001)
 
 
 @dataclass(frozen=True)

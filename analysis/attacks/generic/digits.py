@@ -1,11 +1,15 @@
 """Finding the moments in a trace at which the firmware takes up each digit of its secret."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.signal import find_peaks
 
 from leaklab.traces import Window
 
@@ -18,13 +22,15 @@ _SURVEYED = range(8, 26)  # ranks of bits: past those that may be special, and t
 _DIGIT_GAP = 0.4  # passes: bits of one digit part within the operation that uses it
 _LONGEST_SEGMENT = 1 << 18  # samples; it bounds the memory for the moments of all classes
 
-# A branch is known by the instructions about it: the fetch of the bit, and the call that follows.
-_BRANCH_BEFORE, _BRANCH_AFTER = 24, 40
+# A branch is known by the code about it, from within the operation before to within the one that follows.
+_BRANCH_BEFORE, _BRANCH_AFTER = 64, 96
 _BRANCH_SLIP = 12  # samples by which noise may misplace it
 _SHARP = 3  # times the noise: runs that are out of step differ by far more
 _CHUNK = 1 << 22  # samples that are searched at once
-_FEWEST_BRANCHES = 4
-_STRAY_BRANCHES = 4  # the code that skips leading zeros tests bits just as the loop does
+_FEWEST_BRANCHES = 15 / 16  # of the bits: a secret has few leading zeros
+_STRAY_BRANCHES = 3  # at either end: the first and last run other code, and so may code outside the loop
+_CLEARLY = 0.1  # by which the match for one value of a bit must beat the other's
+_ALONE = 0.6  # of the usual time to the next branch: a product that follows it ends halfway, and looks alike
 
 
 @dataclass(frozen=True)
@@ -38,16 +44,34 @@ class Digits(ABC):
         return max(map(len, self.bits))
 
     @abstractmethod
-    def moments(self, trace: NDArray[Any]) -> tuple[range, list[int]]:
-        """Which digits the trace has, and their samples."""
+    def moments(self, trace: NDArray[Any]) -> list[int]: ...
 
-    def cut(self, trace: NDArray[Any]) -> tuple[range, NDArray[Any]]:
-        """Which digits the trace has, and a row of samples for each."""
-        places, moments = self.moments(trace)
+    def placements(self, moments: int) -> list[int]:
+        """The places that the first of so many moments may have among the digits, the likeliest first."""
+        return [0]
+
+    def cut(self, trace: NDArray[Any], moments: list[int]) -> NDArray[Any]:
         segments = np.empty((len(moments), self.length), trace.dtype)
         for row, moment in zip(segments, moments, strict=True):
             row[:] = excerpt(trace, moment - self.before, self.length)
-        return places, segments
+        return segments
+
+    def overlap(self, first: int, moments: int) -> tuple[range, slice]:
+        """For a placement: the digits that have a moment, and those moments."""
+        places = range(max(first, 0), max(min(first + moments, len(self.bits)), first, 0))
+        return places, slice(places.start - first, places.stop - first)
+
+    def place(self, moments: list[int], secret: int) -> int:
+        """For a known secret: the placement at which the time after each moment follows its digit."""
+
+        def fit(first: int) -> float:
+            places, which = self.overlap(first, len(moments) - 1)
+            times, values = np.diff(moments)[which], self.values(secret)[places]
+            return abs(np.corrcoef(times, values)[0, 1]) if len(times) and times.std() * values.std() else 0
+
+        usual, *_ = placements = self.placements(len(moments))
+        best = max(placements, key=fit)
+        return best if fit(best) > 1 / 2 else usual
 
     def values(self, secret: int) -> NDArray[np.int64]:
         return np.array([sum((secret >> bit & 1) << n for n, bit in enumerate(each)) for each in self.bits])
@@ -67,7 +91,7 @@ class _Regular(Digits):
     spacing: float
     reach: int
 
-    def moments(self, trace: NDArray[Any]) -> tuple[range, list[int]]:
+    def moments(self, trace: NDArray[Any]) -> list[int]:
         def near(sample: float) -> int:
             return locate(trace, self.pattern, round(sample) - self.before, self.reach) + self.before
 
@@ -76,40 +100,45 @@ class _Regular(Digits):
             moments.insert(0, near(moments[0] - self.spacing))
         while len(moments) < len(self.bits):
             moments.append(near(moments[-1] + self.spacing))
-        return range(len(self.bits)), moments
+        return moments
 
 
 @dataclass(frozen=True)
 class _Branching(Digits):
     """Each bit is found by the branch on it. A loop may leave out leading zeros, and the top one."""
 
-    patterns: NDArray[np.float32]  # for a zero and for a one
-    apart: int  # samples, at least
+    patterns: NDArray[np.float32]  # for the start, middle and end of a byte x a zero and a one x samples
+    gaps: tuple[float, float]  # to the next branch, after a zero and after a one
 
-    def moments(self, trace: NDArray[Any]) -> tuple[range, list[int]]:
-        count, match = len(self.bits), self._match(trace)
-        rows = match[: len(match) // self.apart * self.apart].reshape(-1, self.apart)
-        peaks: list[int] = []
-        for row in np.argsort(-rows.max(axis=1)):
-            peak = int(row * self.apart + rows[row].argmax())
-            if all(abs(peak - other) >= self.apart for other in peaks):
-                peaks.append(peak)
-            if len(peaks) > count + _STRAY_BRANCHES:
-                break
-        if len(drops := -np.diff(match[peaks])[_FEWEST_BRANCHES - 1 :]) == 0:
-            return range(0), []
-        moments = [peak + self.before for peak in sorted(peaks[: _FEWEST_BRANCHES + int(drops.argmax())])]
-        if self.bits[0][0] % 8 == 7:  # from the top down
-            return range(count)[-len(moments) :], moments[-count:]
-        return range(count)[: len(moments)], moments[:count]
+    def moments(self, trace: NDArray[Any]) -> list[int]:
+        branches: list[tuple[int, float]] = []  # each with the samples after it that it takes up
+        peaks = sorted(self._peaks(trace), reverse=True)[: 2 * len(self.bits)]
+        fewest = int(_FEWEST_BRANCHES * len(self.bits)) - _STRAY_BRANCHES
+        drops = -np.diff([match for match, _, _ in peaks])[fewest - 1 :]
+        for _, start, taken in peaks[: fewest + int(drops.argmax())] if len(drops) else peaks:
+            if not any(-taken < start - other < others for other, others in branches):
+                branches.append((start, taken))
+        return sorted(start + self.before for start, _ in branches)
 
-    def _match(self, trace: NDArray[Any]) -> NDArray[np.float16]:
-        match = np.zeros(len(trace), np.float16)
+    def placements(self, moments: int) -> list[int]:
+        from_the_top = self.bits[0][0] % 8 == 7  # so the digits that are left out come first
+        usual = len(self.bits) - moments if from_the_top else 0
+        return [usual + shift for shift in sorted(range(-_STRAY_BRANCHES, _STRAY_BRANCHES + 1), key=abs)]
+
+    def _peaks(self, trace: NDArray[Any]) -> Iterator[tuple[float, int, float]]:
+        """The best matches of each stretch, with their starts and the samples that they take up."""
         for start in range(0, len(trace) - self.length, _CHUNK):
             part = trace[start : start + _CHUNK + self.length - 1].astype(np.float32)
-            best = np.maximum(*(correlations(part - part.mean(), each, 1) for each in self.patterns))
-            match[start : start + len(best)] = best
-        return match
+            part -= part.mean()
+            zero, one = (
+                reduce(np.maximum, (correlations(part, each, 1) for each in self.patterns[:, bit]))
+                for bit in (0, 1)
+            )
+            match = np.maximum(zero, one)
+            for peak in find_peaks(match, distance=max(min(self.gaps) / 4, 1))[0].tolist():
+                lead = float(one[peak] - zero[peak])
+                gap = self.gaps[lead > 0] if abs(lead) > _CLEARLY else min(self.gaps)
+                yield float(match[peak]), start + peak, _ALONE * gap
 
 
 def find_digits(comparer: Comparer, order: list[int]) -> Digits | None:
@@ -139,21 +168,27 @@ def find_digits(comparer: Comparer, order: list[int]) -> Digits | None:
 
 
 def _branching(comparer: Comparer, order: list[int], onsets: dict[int, int]) -> Digits:
-    length, pairs = _BRANCH_BEFORE + _BRANCH_AFTER, []
+    length, groups = _BRANCH_BEFORE + _BRANCH_AFTER, defaultdict(list)
+    gaps: list[list[int]] = [[], []]
     for rank, onset in onsets.items():
         start = max(onset - comparer.lead, 0)
         secrets = [comparer.own & ~(1 << order[rank]), comparer.own | 1 << order[rank]]
-        zero, one = comparer.record(secrets, Window(start, onset + comparer.lead))
+        zero, one = comparer.record(secrets, Window(start, onset + comparer.lead + length))
         one = comparer.aligned(one, zero)
         parting = change_point(squared_difference(zero, one) - _SHARP * comparer.noise)
-        wide = (parting - _BRANCH_BEFORE - _BRANCH_SLIP, length + 2 * _BRANCH_SLIP)
-        pairs.append(np.array([excerpt(zero, *wide), excerpt(one, *wide)]))
+        wide = parting - _BRANCH_BEFORE - _BRANCH_SLIP, length + 2 * _BRANCH_SLIP
+        groups[rank % 8 == 0, rank % 8 == 7].append(np.array([excerpt(zero, *wide), excerpt(one, *wide)]))
+        if rank + 1 in onsets:
+            gaps[comparer.own >> order[rank] & 1].append(onsets[rank + 1] - onset)
+    patterns = np.array([_mean_pair(pairs, length) for pairs in groups.values()])
+    after_zero, after_one = (float(np.median(each or gaps[0] + gaps[1])) for each in gaps)
+    return _Branching([[bit] for bit in order], _BRANCH_BEFORE, length, patterns, (after_zero, after_one))
 
-    patterns = pairs[0][:, _BRANCH_SLIP:-_BRANCH_SLIP]
-    for _ in range(2):  # first on the one pair, then on the mean of all
-        best = [
-            np.argmax(sum(correlations(*each, 1) for each in zip(pair, patterns, strict=True)))
-            for pair in pairs
-        ]
-        patterns = np.mean([pair[:, at : at + length] for pair, at in zip(pairs, best, strict=True)], axis=0)
-    return _Branching([[bit] for bit in order], _BRANCH_BEFORE, length, patterns, comparer.lead)
+
+def _mean_pair(pairs: list[NDArray[np.float32]], length: int) -> NDArray[np.float32]:
+    mean = pairs[0][:, _BRANCH_SLIP:-_BRANCH_SLIP]
+    for _ in range(2):  # aligned first on the one pair, then on the mean of all
+        matches = (correlations(zero, mean[0], 1) + correlations(one, mean[1], 1) for zero, one in pairs)
+        starts = map(np.argmax, matches)
+        mean = np.mean([pair[:, at : at + length] for pair, at in zip(pairs, starts, strict=True)], axis=0)
+    return mean

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, cycle, islice
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,8 @@ from .digits import Digits, find_digits
 from .survey import UNSEEN, Comparer
 
 _EXAMPLES = 250  # of each value of a digit, by default: about as many as there are points of interest
-_SURVEY_REPEATS = (1, 16)  # traces averaged, in one attempt after the other
+_SURVEY_REPEATS = 8  # traces averaged, so that runs are seen to part even where only their data differ
+_LONG = 1 << 24  # samples; longer traces are taken one at a time, to bound the memory
 _SURE = 10.0  # log odds; a digit with less between its two best values is checked against the outputs
 _BADLY = 0.2  # errors at a place, above the usual: nearly half of what guessing a bit gives
 _NO_RHYTHM = "the firmware reads its secret neither in digits of one width nor with a branch for each bit"
@@ -66,12 +67,14 @@ def template(
 
     def example(number: int) -> _Example:
         secret = devices.own_secret(number)
-        places, segments = digits.cut(devices.second(secret, Window(), comparer.traces + number))
-        values = digits.values(secret)[places]
+        moments = digits.moments(trace := devices.second(secret, Window(), comparer.traces + number))
+        places, which = digits.overlap(digits.place(moments, secret), len(moments))
+        segments, values = digits.cut(trace, moments[which]), digits.values(secret)[places]
         return segments, np.random.default_rng(number).permutation(values) if shuffle else values, places
 
     def examples() -> Iterator[_Example]:
-        for done, each in enumerate(devices.map(example, range(1, total + 1)), 1):
+        spread = devices.map if comparer.cycles < _LONG else map
+        for done, each in enumerate(spread(example, range(1, total + 1)), 1):
             yield each
             if progress:
                 progress(done, total)
@@ -90,11 +93,13 @@ def template(
     for (_, values, places), read in zip(rest, guessed, strict=True):
         errors[places] += (read != values) / len(rest)
 
-    places, segments = digits.cut(devices.victim(Window(), 0))
-    scores = _scores(digits, places, templates.scores(segments[:, chosen.samples]), errors)
+    trace = devices.victim(Window(), 0)
+    read = templates.scores(digits.cut(trace, digits.moments(trace))[:, chosen.samples])
+    readings = [_scores(digits, first, read, errors) for first in digits.placements(len(read))]
     claim = Claim(reason="the templates do no better than chance, even on the attacker's own device")
+    scores = readings[0]
     if beats_chance(tried, truth):
-        claim = _search(devices, digits, scores)
+        claim, scores = _search(devices, digits, readings)
     accuracy = float(np.mean(tried == truth))
     return GenericTemplateResult(
         claim.secret, claim.reason, 1, devices.source, scores, chosen, total, accuracy, claim
@@ -103,11 +108,10 @@ def template(
 
 def _survey(comparer: Comparer) -> Digits | str:
     """Or why there are none."""
-    for repeats in _SURVEY_REPEATS:
-        comparer.calibrate(repeats)
-        if (order := comparer.reading_order()) and (digits := find_digits(comparer, order)):
-            return digits
-    return _NO_RHYTHM if order else UNSEEN
+    comparer.calibrate(_SURVEY_REPEATS)
+    if not (order := comparer.reading_order()):
+        return UNSEEN
+    return find_digits(comparer, order) or _NO_RHYTHM
 
 
 def _not_set_up(reason: str, devices: Devices) -> GenericTemplateResult:
@@ -119,30 +123,41 @@ def _not_set_up(reason: str, devices: Devices) -> GenericTemplateResult:
 
 
 def _scores(
-    digits: Digits, places: range, read: NDArray[np.float64], errors: NDArray[np.float64]
+    digits: Digits, first: int, read: NDArray[np.float64], errors: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     """Digits x values. Those that the loop left out are zeros, but for the nearest, which may be anything.
 
     The first and last passes often run other code, so a place that training read badly is left open.
     """
+    places, which = digits.overlap(first, len(read))
     scores = np.zeros((len(digits.bits), read.shape[1]))
     scores[:, 1:] = -_SURE / 2
     scores[max(places.start - 1, 0) : places.stop + 1] = 0
-    scores[places] = read - read.max(axis=1, keepdims=True)
+    scores[places] = (read - read.max(axis=1, keepdims=True))[which]
     scores[errors > np.median(errors) + _BADLY] = 0
     return scores
 
 
-def _search(devices: Devices, digits: Digits, scores: NDArray[np.float64]) -> Claim:
-    likeliest, changes, doubtful = 0, [], []
+def _search(
+    devices: Devices, digits: Digits, readings: list[NDArray[np.float64]]
+) -> tuple[Claim, NDArray[np.float64]]:
+    """Try the likeliest secrets of all readings in turn. Also gives the reading that led to the claim."""
+    turns = zip(*(_likeliest(digits, scores) for scores in readings), strict=False)
+    for scores, secret in islice(zip(cycle(readings), chain.from_iterable(turns)), devices.tries):
+        if devices.confirm(secret):
+            ranked = np.sort(scores, axis=1)
+            sure = ranked[:, -1] - ranked[:, -2] >= _SURE
+            sure[[0, -1]] = False  # it is there that firmware ignores bits
+            doubtful = (bit for place in np.flatnonzero(~sure) for bit in digits.bits[place])
+            return devices.claim(secret, doubtful), scores
+    return Claim(reason="no secret near the likeliest digits does what the victim's does"), readings[0]
+
+
+def _likeliest(digits: Digits, scores: NDArray[np.float64]) -> Iterator[int]:
+    secret, changes = 0, []
     for place, bits in enumerate(digits.bits):
         row = scores[place, : 1 << len(bits)]
         best, *others = np.argsort(-row, kind="stable").tolist()
-        likeliest |= digits.secret(place, best)
+        secret |= digits.secret(place, best)
         changes.append([(row[best] - row[each], digits.secret(place, best ^ each)) for each in others])
-        if row[best] - row[others[0]] < _SURE or place in (0, len(digits.bits) - 1):
-            doubtful += bits
-    candidates = islice(cheapest_first(likeliest, changes, int.__xor__), devices.tries)
-    if (secret := next(filter(devices.confirm, candidates), None)) is None:
-        return Claim(reason="no secret near the likeliest digits does what the victim's does")
-    return devices.claim(secret, doubtful)
+    return cheapest_first(secret, changes, int.__xor__)
