@@ -1,11 +1,14 @@
 """Users' serial firmware on a ChipWhisperer: the vendor's real package, with a stand-in beyond USB."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
 from leaklab import load_firmware, record
 from leaklab.traces import InputError
 from tests.custom import test_serial, test_uart
+from tests.custom.projects import write_project
 from tests.custom.test_serial import config  # noqa: F401
 from tests.hardware.conftest import bus, vendor  # noqa: F401
 
@@ -55,3 +58,27 @@ def test_a_board_has_no_more_ram_than_its_chip(on_a_board, tmp_path):
     path.write_text(f"ram = 9000\n{path.read_text()}")
     with pytest.raises(InputError, match="only the simulator can enlarge"):
         on_a_board(path)
+
+
+@pytest.mark.parametrize("answer", ["10", "11"])
+def test_a_board_must_give_the_known_answers(on_a_board, tmp_path, answer):
+    source = """
+    int main(void) {
+        hal_init();
+        for (;;) {
+            uint8_t text = hal_receive();
+            hal_trigger_high();
+            for (volatile int i = 0; i < 30; i++) {}
+            hal_trigger_low();
+            hal_send(text + 1);
+        }
+    }
+    """
+    keys = """
+    fields.text = { bytes = 1, role = "random" }
+    uart.steps = [{ send = ["text"], reply = 1, trigger = true }]
+    vector = [{ fields.text = "0f", output = "10" }]
+    """
+    path = write_project(tmp_path, source, keys.replace("10", answer))
+    with nullcontext() if answer == "10" else pytest.raises(InputError, match="should be 11, and is 10"):
+        on_a_board(path).close()

@@ -10,6 +10,7 @@ import pytest
 from leaklab.capture import BenchError
 from leaklab.capture.subject.elf import read_image
 from leaklab.firmware import CHIPS, TOOLCHAINS
+from leaklab.firmware.sourcemap import SourceMap
 from leaklab.firmware.toolchains import msp430_runtime
 from tests.simulator.programs import bench_for
 
@@ -60,6 +61,9 @@ def test_ordinary_c_runs(cli, tmp_path, target):
     bench.call("handle_text", 4)
     assert read(bench, "text")[:12] == b"las\0s\0fls\0\0x"
     assert struct.unpack("<9h", read(bench, "answers")) == (1, 0, 3, 1, 0, 2, 6, 1, 8)
+    assert {"memcpy", "memmove", "memset", "memcmp"} < {
+        each.name for each in SourceMap(bench.image).functions
+    }
     with pytest.raises(BenchError, match="in abort"):
         bench.call("handle_text", 3)
 
