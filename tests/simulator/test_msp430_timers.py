@@ -221,3 +221,16 @@ def test_a_trace_with_sleep_and_interrupts_is_the_same_in_any_window():
     assert (
         np.count_nonzero(path == image.symbols["first"].address + 1) == np.count_nonzero(path % 2) == 60 * 6
     )
+
+
+@pytest.mark.parametrize(
+    "section",
+    [
+        "dint; nop; bit.b #0x40, &2; eint; nop",  # polls the receiver
+        f"bic #{CCIE}, &CCTL0; {'nop; ' * 40} bis #{CCIE}, &CCTL0",
+    ],
+    ids=["all", "one"],
+)
+def test_a_loop_with_a_critical_section_still_waits_for_its_timer(section):
+    text = f"{ticking(ACLK | UP, sleep=0)}; 1: {section}; tst r5; jeq 1b; mov #7, r6; clr &TACTL"
+    assert bench_for(program(OLD, text, first="inc r5; reti")).machine.registers[6] == 7

@@ -85,7 +85,7 @@ private:
     // last.
     void rest();
     void look_for_spin();
-    bool repeats_itself();
+    bool repeats_itself(bool &timed); // notes if a timer's interrupt is ever enabled
 
     std::array<uint32_t, 16> r{};
     Core core;
