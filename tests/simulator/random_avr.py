@@ -43,11 +43,13 @@ def _computation(rng):
 
 
 def _long_arithmetic(rng):
-    """The runs of instructions that the simulator fuses, from anywhere in them."""
-    names = rng.choice(("mul movw mul add adc adc adc adc", "sub sbc sbc sbc")).split()
-    start = rng.randrange(len(names) // 2)
-    run = names[start : rng.randint(start + 2, len(names))]
-    return [f"{name} r{rng.randrange(0, 32, 2)}, r{rng.randrange(0, 32, 2)}" for name in run]
+    """The runs of instructions that the simulator fuses."""
+    d = [rng.choice((0, 1, rng.randrange(32))) for _ in range(5)]
+    r = [usual if rng.random() < 0.8 else rng.randrange(32) for usual in (0, 1, 2)]
+    product = f"mul r{d[0]}, r{rng.randrange(32)}"
+    sums = [f"add r{d[1]}, r{r[0]}", f"adc r{d[2]}, r{r[1]}", f"adc r{d[3]}, r{r[2]}", f"adc r{d[4]}, r2"]
+    moved = f"movw r{d[1] & 30}, r{r[0] & 30}"
+    return rng.choice(([product, *sums], [product, moved], sums[1:], [f"sbc r{n}, r3" for n in d]))
 
 
 def _point(low, address):

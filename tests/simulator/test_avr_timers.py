@@ -90,7 +90,7 @@ def test_timers_interrupt_as_in_simavr(target, setup, vectors, period):
 @pytest.mark.parametrize(
     ("target", "setup", "vector", "period"),
     [
-        # simavr counts only upwards in these modes.
+        # simavr has no dual slope, and no XMEGA.
         ("atmega328p", "TCCR0A = 1; TCCR0B = 2; TIMSK0 = 1", "TIMER0_OVF", 8 * 510),
         ("atmega128", "TCCR1A = 3; TCCR1B = 1; TIMSK = _BV(TOIE1)", "TIMER1_OVF", 2 * 1023),
         ("atmega2560", "ICR4 = 700; TCCR4B = _BV(WGM43) | 1; TIMSK4 = _BV(ICIE4)", "TIMER4_CAPT", 2 * 700),

@@ -137,6 +137,15 @@ template <bool xmega, bool traced> struct Cpu {
         ++op;
     }
 
+    // The MOVW takes the product, which then need not come back from memory.
+    LEAKLAB_INLINE void mul_movw() {
+        const uint32_t value = rd() * rr();
+        product(int(value));
+        ++op;
+        tick(Activity::alu, set_pair(op->d, value));
+        ++op;
+    }
+
     LEAKLAB_INLINE void movw() {
         tick(Activity::alu, set_pair(op->d, pair(op->bytes.r)));
         ++op;

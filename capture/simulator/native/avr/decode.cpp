@@ -219,6 +219,8 @@ void fuse(Op *op) {
         {Kind::adc_adc, {Kind::adc, Kind::adc}},
         {Kind::sbc_sbc, {Kind::sbc, Kind::sbc}},
     };
+    if (op[1].kind == Kind::movw && op[1].bytes.r != 0) // it does not move a product
+        return;
     for (const auto &[fused, kinds] : runs)
         if (std::equal(kinds.begin(), kinds.end(), op, [](Kind kind, Op each) { return each.kind == kind; }))
             op->kind = fused;

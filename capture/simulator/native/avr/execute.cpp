@@ -105,7 +105,7 @@ void Avr::interpret(Step step, uint64_t began, uint64_t until, Events *events) {
     // Runs of instructions. Near the end of the budget, they go one by one.
 #define RUN(name, first, cycles, ...) FLOW(name, if (c.t + cycles > c.budget) goto first; __VA_ARGS__)
     RUN(mul_add_adc_adc, mul, 5, c.mul(); c.add(); c.adc(); c.adc());
-    RUN(mul_movw, mul, 3, c.mul(); c.movw());
+    RUN(mul_movw, mul, 3, c.mul_movw());
     RUN(add_adc_adc, add, 3, c.add(); c.adc(); c.adc());
     RUN(add_adc, add, 2, c.add(); c.adc());
     RUN(adc_adc_adc, adc, 3, c.adc(); c.adc(); c.adc());
