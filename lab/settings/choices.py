@@ -12,7 +12,7 @@ _SWITCHES: dict[str, Any] = {name: (kind | None, None) for name, kind in SWITCH_
 _Switches = create_model("Switches", __base__=Settings, **_SWITCHES)
 
 
-class Choices(_Switches):  # type: ignore[misc, valid-type]
+class Choices(_Switches):
     """The arguments of `prepare`. What is left out takes its default there. A bare string is a variant."""
 
     target: str | None = None

@@ -113,6 +113,17 @@ def test_our_own_firmware_takes_windows_by_function():
     assert names[0] == "ll_mont_sqr" and "ll_mont_mul" not in names
 
 
+def test_a_gate_takes_windows_by_function(tmp_path, cli):
+    write_project(tmp_path, PROGRAM, calling("f"))
+
+    def status(calls):
+        check = 'name = "a"\nfirmware = "program.toml"\nplan = "key"\ntraces = 2000\nfunction = "step"'
+        (tmp_path / "gate.toml").write_text(f'[[check]]\n{check}\nexpect = "pass"\ncalls = "{calls}"')
+        return cli("gate", tmp_path / "gate.toml", "--out", tmp_path / calls[0], "--no-plots").status
+
+    assert [status(calls) for calls in ("1:2", "0:1", "2:9")] == [1, 3, 2]
+
+
 @pytest.mark.parametrize("traces", [4, 300])  # one by one, and in batches
 def test_each_trace_is_stored_with_its_own_secret(tmp_path, traces):
     program = "APART void f(uint8_t *k, uint8_t *x) { for (int i = 0; i < 4; i++) x[i] ^= k[i]; }"

@@ -16,7 +16,7 @@ from leaklab.traces import Window
 from ...signal.changes import change_point
 from ...signal.matching import correlations, excerpt, locate
 from ..mesd.divergence import squared_difference
-from .survey import Comparer
+from .survey import WIDEST_DIGIT, Comparer
 
 _SURVEYED = range(8, 26)  # ranks of bits: past those that may be special, and three of the widest digits
 _DIGIT_GAP = 0.4  # passes: bits of one digit part within the operation that uses it
@@ -150,7 +150,8 @@ def find_digits(comparer: Comparer, order: list[int]) -> Digits | None:
     firsts = [rank for rank in seen if rank - 1 in seen and seen[rank] - seen[rank - 1] > gap]
     if len(firsts) < 2:
         return None
-    width = int(np.median(np.diff(firsts)))
+    if (width := int(np.median(np.diff(firsts)))) > WIDEST_DIGIT:
+        return None
     regular = len({devices.cycles(devices.own_secret(number)) for number in range(3)}) == 1
     if width == 1 and not regular:
         return _branching(comparer, order, seen)

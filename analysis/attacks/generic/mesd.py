@@ -13,10 +13,9 @@ from ...keys.enumeration import cheapest_first
 from ..mesd.divergence import Samples
 from ..mesd.result import MesdResult, Round
 from .devices import Claim, Devices
-from .survey import LEAST_LEAD, UNSEEN, Comparer
+from .survey import LEAST_LEAD, UNSEEN, WIDEST_DIGIT, Comparer
 
 _REPEATS = (1, 4, 16)  # traces averaged for a guess, in one attempt after the other
-_WIDEST_DIGIT = 6  # bits that may have to be right together
 _BACK = 3  # bits to reopen when stuck: where time depends on data, a wrong digit can keep in step by luck
 _LAST_BITS = 8  # at the end too little follows a bit in the trace, so so many may be left to `confirm`
 _WINDOW = 60  # least leads: two digits of the widest, so that one recording of the victim serves several bits
@@ -102,7 +101,7 @@ class _Climb:
 
     def _changes(self, bits: Sequence[int]) -> Iterator[list[int]]:
         guesses = [self.guess]
-        for bit in bits[:_WIDEST_DIGIT]:
+        for bit in bits[:WIDEST_DIGIT]:
             yield (fresh := [each ^ 1 << bit for each in guesses])
             guesses += fresh
         if not self.proved:

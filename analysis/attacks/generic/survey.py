@@ -15,6 +15,8 @@ from ...signal.changes import change_point
 from ..mesd.divergence import Samples, align, average, squared_difference
 from .devices import Devices
 
+WIDEST_DIGIT = 6  # bits; a wider window needs a larger table than a small chip has room for
+
 # Lengths are in passes: the time of the whole run, for each bit of the secret.
 LEAST_LEAD = 0.2  # a right bit keeps two runs in step for one more operation, and a pass has at most a few
 _BLOCKS = 40  # in a pass; differences are averaged over blocks

@@ -123,7 +123,7 @@ def _not_set_up(reason: str, devices: Devices) -> GenericTemplateResult:
 
 
 def _scores(
-    digits: Digits, first: int, read: NDArray[np.float64], errors: NDArray[np.float64]
+    digits: Digits, first: int, read: NDArray[Any], errors: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     """Digits x values. Those that the loop left out are zeros, but for the nearest, which may be anything.
 
