@@ -6,13 +6,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .baseline import Baseline
+from leaklab.traces import TraceSet
+
+from .baseline import Baseline, pilot_rows
 from .quality import Extreme
+from .reading import read_rows
+from .rule import FEWEST_TRACES
+
+# The attribute of a filtered set, whose rails no longer show: where its source was clipped.
+ONCE_CLIPPED = "clipped_stretches"
 
 _PILE = 8  # times as many values as at the next level, which unclipped noise of half a step or more never has
 _MOSTLY = 0.9
 # Where a signal is sampled so fast that neighbours move together, they show what a clipped tip would have.
 _TOGETHER, _LONGEST_TIP, _MOST_TIPS = 0.7, 2, 0.01
+_STRETCH, _MOST_STRETCHES = 1024, 256
 
 
 @dataclass(frozen=True)
@@ -106,3 +114,29 @@ def judge_clipping(
         if extreme.value in ends or extreme.value in found:
             values += extreme.count
     return Clipping(values or sum(rail.values for rail in found.values()), tuple(found.values()))
+
+
+def clipped_stretches(traces: TraceSet) -> list[list[float]]:
+    """Where clipping blinds a set, in shares of its width. A long one is looked at in even steps."""
+    width, found = int(traces.lengths.max()), []
+    step = max(_STRETCH, width // _MOST_STRETCHES)
+    for start in range(0, width, step):
+        columns = slice(start, min(start + _STRETCH, width))
+        reaching = traces.lengths >= columns.stop
+        if reaching.sum() >= 2 * FEWEST_TRACES and _blinded(
+            read_rows([traces], pilot_rows(reaching * 1), columns)
+        ):
+            found.append([start / width, min(start + step, width) / width])
+    return found
+
+
+def _blinded(pilot: NDArray[Any]) -> bool:
+    if not np.isfinite(pilot).all():  # which is refused where it is read
+        return False
+    count, samples = pilot.shape
+    lengths = np.full(count, samples)
+    baseline = Baseline.of(pilot, lengths)
+    noise = baseline.clamp(baseline.split(pilot, lengths)).rest
+    low, high = (find_rail(baseline, pilot, noise, sign, 0, count) for sign in (-1, 1))
+    extremes = Extreme(float(pilot.min()), 0), Extreme(float(pilot.max()), 0)
+    return judge_clipping(extremes, (low, high), has_noise(baseline, pilot), None, samples).blinds(samples)

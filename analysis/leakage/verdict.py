@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from leaklab.traces import TraceSet
 from leaklab.traces.formats.contents import GUESSED_LAYOUT
 
-from .clipping import Clipping, judge_clipping
+from .clipping import ONCE_CLIPPED, Clipping, judge_clipping
 from .extent import extent_of
 from .findings import Findings
 from .misalignment import find_misalignment
@@ -107,6 +107,14 @@ def _clipped(result: TvlaResult, evidence: Evidence) -> Iterator[str]:
             f"{min(rail.first for rail in clipping.rails)} on, are clipped at {ends} in most traces, where a "
             "leak cannot show; lower the gain, or leave them out with --window"
         )
+    for each in evidence.sets:
+        for start, stop in np.rint(np.multiply(each.attributes.get(ONCE_CLIPPED, []), each.lengths.max())):
+            if start < result.stop and stop > result.start:
+                yield (
+                    f"some of the samples {start:.0f}:{stop:.0f} were clipped in most traces before they "
+                    "were filtered, where a leak cannot show; lower the gain, or leave them out with --window"
+                )
+                return
 
 
 def _drifting(result: TvlaResult, evidence: Evidence) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,6 +10,7 @@ from scipy import signal
 
 from leaklab.traces import InputError, TraceSet
 
+from ..leakage.clipping import ONCE_CLIPPED, clipped_stretches
 from .derived import as_set, derive, extended
 
 _LOWEST = 1e-5  # cut-off, as a fraction of the sample rate; the filter then has 800,000 taps
@@ -44,7 +46,8 @@ def filter_traces(
     def piece(row: int, start: int, stop: int) -> NDArray[np.float64]:
         return signal.oaconvolve(extended(source, row, start - reach, stop + reach), taps, "valid")
 
-    return derive(source, piece, "filter " + ", ".join(f"{name} {edge:g}" for name, edge in given.items()))
+    step = "filter " + ", ".join(f"{name} {edge:g}" for name, edge in given.items())
+    return derive(source, piece, step, **_clipping(source))
 
 
 def resample(traces: TraceSet | ArrayLike, ratio: Fraction | float | str) -> TraceSet:
@@ -66,9 +69,19 @@ def resample(traces: TraceSet | ArrayLike, ratio: Fraction | float | str) -> Tra
         if isinstance(source.attributes.get(name), int | float)
     }
     most = max(1, (1 << 21) * up // max(up, down))
+    lengths = -(-source.lengths * up // down)
     return derive(
-        source, piece, f"resample {exact}", lengths=-(-source.lengths * up // down), most=most, **rates
+        source, piece, f"resample {exact}", lengths=lengths, most=most, **rates, **_clipping(source)
     )
+
+
+def _clipping(source: TraceSet) -> dict[str, Any]:
+    """A filter hides the rails, so a later test is told of them."""
+    steps = source.attributes.get("processing", ())
+    found = (
+        [] if any(step.startswith(("filter", "resample")) for step in steps) else clipped_stretches(source)
+    )
+    return {ONCE_CLIPPED: found} if found else {}
 
 
 def _ratio(ratio: Fraction | float | str) -> Fraction:

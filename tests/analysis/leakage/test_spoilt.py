@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import ndimage, signal, stats
 
-from leaklab.analysis import align, tvla
+from leaklab.analysis import align, filter_traces, resample, tvla
 from leaklab.analysis.leakage import reading
 from leaklab.traces import TraceSet, open_traces
 from tests.analysis.leakage.sets import NOISES, cut, recording, shifted
@@ -219,6 +219,20 @@ def test_clipping_of_the_one_sample_that_leaks_is_inconclusive():
     result = tvla(traces, labels)
     assert result.verdict == "inconclusive" and "1 of 600 samples, from sample 300" in result.reason
     assert tvla(traces, labels, window=":300").verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    "process",
+    [lambda traces: filter_traces(traces, lowpass=0.2), lambda traces: resample(resample(traces, 2), "1/4")],
+)
+def test_a_filter_does_not_hide_clipping(process):
+    values, labels = noise(100, 3000, deviation=8)
+    assert tvla(process(values), labels).verdict == "pass"
+    values[:, 2100:] += 100
+    clipped = process(np.minimum(values, 87))
+    result = tvla(clipped, labels)
+    assert result.verdict == "inconclusive" and "clipped in most traces before" in result.reason
+    assert tvla(clipped, labels, window=":1000").verdict == "pass"
 
 
 def test_the_clipped_tips_of_an_oversampled_real_recording_only_lower_the_share(shared):
