@@ -24,7 +24,7 @@ _LONGEST_SEGMENT = 1 << 18  # samples; it bounds the memory for the moments of a
 
 # A branch is known by the code about it, from within the operation before to within the one that follows.
 _BRANCH_BEFORE, _BRANCH_AFTER = 64, 96
-_BRANCH_SLIP = 12  # samples by which noise may misplace it
+_BRANCH_SLIP = 32  # samples by which noise may misplace it
 _SHARP = 3  # times the noise: runs that are out of step differ by far more
 _CHUNK = 1 << 22  # samples that are searched at once
 _FEWEST_BRANCHES = 15 / 16  # of the bits: a secret has few leading zeros
@@ -169,7 +169,7 @@ def find_digits(comparer: Comparer, order: list[int]) -> Digits | None:
 
 
 def _branching(comparer: Comparer, order: list[int], onsets: dict[int, int]) -> Digits:
-    length, groups = _BRANCH_BEFORE + _BRANCH_AFTER, defaultdict(list)
+    length, pairs = _BRANCH_BEFORE + _BRANCH_AFTER, []
     gaps: list[list[int]] = [[], []]
     for rank, onset in onsets.items():
         start = max(onset - comparer.lead, 0)
@@ -178,18 +178,21 @@ def _branching(comparer: Comparer, order: list[int], onsets: dict[int, int]) -> 
         one = comparer.aligned(one, zero)
         parting = change_point(squared_difference(zero, one) - _SHARP * comparer.noise)
         wide = parting - _BRANCH_BEFORE - _BRANCH_SLIP, length + 2 * _BRANCH_SLIP
-        groups[rank % 8 == 0, rank % 8 == 7].append(np.array([excerpt(zero, *wide), excerpt(one, *wide)]))
+        pairs.append(np.array([excerpt(zero, *wide), excerpt(one, *wide)]))
         if rank + 1 in onsets:
             gaps[comparer.own >> order[rank] & 1].append(onsets[rank + 1] - onset)
-    patterns = np.array([_mean_pair(pairs, length) for pairs in groups.values()])
+    groups = defaultdict(list)
+    for rank, pair in zip(onsets, _aligned(pairs, length), strict=True):
+        groups[rank % 8 == 0, rank % 8 == 7].append(pair)
+    patterns = np.array([np.mean(group, axis=0) for group in groups.values()])
     after_zero, after_one = (float(np.median(each or gaps[0] + gaps[1])) for each in gaps)
     return _Branching([[bit] for bit in order], _BRANCH_BEFORE, length, patterns, (after_zero, after_one))
 
 
-def _mean_pair(pairs: list[NDArray[np.float32]], length: int) -> NDArray[np.float32]:
-    mean = pairs[0][:, _BRANCH_SLIP:-_BRANCH_SLIP]
-    for _ in range(2):  # aligned first on the one pair, then on the mean of all
+def _aligned(pairs: list[NDArray[np.float32]], length: int) -> list[NDArray[np.float32]]:
+    aligned = [pairs[0][:, _BRANCH_SLIP:-_BRANCH_SLIP]]
+    for _ in range(2):  # first on the one pair, then on the mean of all
+        mean = np.mean(aligned, axis=0)
         matches = (correlations(zero, mean[0], 1) + correlations(one, mean[1], 1) for zero, one in pairs)
-        starts = map(np.argmax, matches)
-        mean = np.mean([pair[:, at : at + length] for pair, at in zip(pairs, starts, strict=True)], axis=0)
-    return mean
+        aligned = [pair[:, at : at + length] for pair, at in zip(pairs, map(np.argmax, matches), strict=True)]
+    return aligned
