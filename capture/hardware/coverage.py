@@ -9,6 +9,7 @@ from leaklab.traces import InputError, Window
 from ..bench import Acquisition
 from ..recording.campaign import Campaign
 from ..recording.runs import require_repeatable, samples_in
+from ..subject.base import is_randomised
 from ..subject.phases import Span
 from .scopes import Scope
 from .settings import ChipWhispererSettings
@@ -77,7 +78,7 @@ class Planner:
         If one run falls short even at the largest step, it takes tiles, or else only the phase's start.
         """
         wish, held = self.settings.coverage, self.in_one_run(0, 1)
-        randomised = campaign.trial(0).randomised
+        randomised = is_randomised(campaign.trial(0))
         few = wish == "auto" and not randomised and cycles <= held * self.settings.most_tiles
         if wish == "tile" or cycles <= held or (few and not self._streams(1)):
             return campaign

@@ -8,6 +8,7 @@ from leaklab.traces import InputError, Window
 
 from ..bench import Acquisition
 from ..subject.base import Subject, Trial
+from ..subject.handwritten import as_subject
 from ..subject.phases import Span
 from ..subject.plans import PLANS, Plan, find_plan
 from ..subject.randomness import stream
@@ -39,6 +40,7 @@ class Campaign:
     coverage: dict[str, Any] | None = None  # how a board records the run, and which part; see `settle`
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "subject", as_subject(self.subject))
         if not 1 <= self.traces <= TRACES_LIMIT:
             raise InputError(f"a capture takes 1 to {TRACES_LIMIT:,} traces, not {self.traces}")
         if self.samples_per_cycle is not None and not 0 < self.samples_per_cycle < float("inf"):
@@ -77,7 +79,7 @@ class Campaign:
     @property
     def stores_secrets(self) -> bool:
         """Whether each trace is stored with its own secrets. A fixed one is among the attributes."""
-        return self.store_key and self.plan.varies_secret
+        return self.store_key and self.plan.varies_secret and bool(self.subject.draw_order)
 
     def secrets(self, index: int) -> dict[str, bytes]:
         """The metadata that `store_key` adds to a trace."""

@@ -14,7 +14,7 @@ from ..bench import Acquisition, Bench
 from ..board import Board
 from ..errors import BadTraceError, NoTriggerError, WrongResultError
 from ..protocol.simpleserial import LinkError, RefusedError
-from ..subject.base import Trial
+from ..subject.base import Trial, is_randomised
 from ..subject.function_window import FunctionTrial
 
 Sink = Callable[[NDArray[np.int16]], object]
@@ -75,7 +75,7 @@ def samples_in(window: Window, cycles: int, samples_per_cycle: float) -> int:
 
 
 def require_repeatable(trial: Trial) -> None:
-    if trial.randomised:
+    if is_randomised(trial):
         raise _untileable("the firmware is blinded, so its runs differ")
 
 

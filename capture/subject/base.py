@@ -7,6 +7,7 @@ from random import Random
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from leaklab.firmware import Image
+from leaklab.traces import InputError
 
 from ..bench import Bench
 from .function_window import narrowed
@@ -16,19 +17,20 @@ from .randomness import stream
 
 V = TypeVar("V")  # a value for each of a subject's fields
 
+_NO_FIELDS = "this needs a subject whose fields have roles, such as `load_firmware` or `prepare` gives"
+
 
 class Trial(Protocol):
-    """One run, with all its random choices made. It can be run again, on any bench."""
+    """One run, with all its random choices made. It can be run again, on any bench.
+
+    If the target masks or blinds it, it says so in an attribute `randomised`.
+    """
 
     @property
     def input(self) -> bytes: ...
 
     @property
     def output_bytes(self) -> int: ...
-
-    @property
-    def randomised(self) -> bool:
-        """Whether the target masks or blinds it."""
 
     def prepare(self, bench: Bench) -> None:
         """Load all that the run needs, so that it does not depend on the runs before."""
@@ -40,6 +42,10 @@ class Trial(Protocol):
         """Wait for the end and return the output. One that is known to be wrong raises."""
 
 
+def is_randomised(trial: Trial) -> bool:
+    return getattr(trial, "randomised", False)
+
+
 class Title(NamedTuple):
     """What tells one row of a table from the others."""
 
@@ -49,59 +55,62 @@ class Title(NamedTuple):
 
 
 class Subject(ABC, Generic[V]):
-    """A subject says how to vary each role of its fields. Plans and audits are written over those."""
+    """A subject says how to vary each role of its fields. Plans and audits are written over those.
+
+    One that has no fields, and gives a `trial` of its own, can still be recorded.
+    """
 
     # Stored files are replayed from their seeds, so the order in which a subject draws can never change.
-    draw_order: ClassVar[tuple[Variation, ...]]
+    draw_order: ClassVar[tuple[Variation, ...]] = ()
     has_phases: ClassVar[bool] = False  # its firmware can move its own trigger
 
     @property
     @abstractmethod
     def image(self) -> Image: ...
 
-    @property
-    @abstractmethod
-    def title(self) -> Title: ...
-
-    @property
-    @abstractmethod
-    def secret_plan(self) -> Plan:
-        """The plan that varies its secrets, and no public value that its firmware sees."""
-
     @abstractmethod
     def describe(self, secrets: bool = False) -> dict[str, Any]:
         """JSON values to store with the traces."""
 
-    @abstractmethod
+    @property
+    def title(self) -> Title:
+        return Title("firmware", self.image.chip.target, type(self).__name__)
+
+    @property
+    def secret_plan(self) -> Plan:
+        """The plan that varies its secrets, and no public value that its firmware sees."""
+        raise InputError(_NO_FIELDS)
+
     def check_plan(self, plan: Plan) -> None:
         """Refuse a plan whose two classes would not differ."""
+        raise InputError(_NO_FIELDS)
 
-    @abstractmethod
     def fixed_values(self, seed: int) -> V:
         """Those that were given, and the others from the seed."""
+        raise InputError(_NO_FIELDS)
 
-    @abstractmethod
-    def vary(self, values: V, variation: Variation, rng: Random) -> V: ...
+    def vary(self, values: V, variation: Variation, rng: Random) -> V:
+        raise InputError(_NO_FIELDS)
 
-    @abstractmethod
-    def edge_secrets(self, values: V, rng: Random) -> list[V]:
-        """The values with secrets that chance would not bring."""
-
-    @abstractmethod
-    def inputs(self, values: V) -> Mapping[str, bytes]:
-        """By name, to show beside a run's output."""
-
-    @abstractmethod
-    def exponents(self, values: V) -> list[int]:
-        """The truth to hold an attack against, once it is over."""
-
-    @abstractmethod
-    def secrets(self, values: V) -> Mapping[str, bytes]:
-        """By name, each always of one length."""
-
-    @abstractmethod
     def trial_of(self, values: V, rng: Random, span: Span = WHOLE) -> Trial:
         """`rng` gives any blinding that is not among the values."""
+        raise InputError(_NO_FIELDS)
+
+    def edge_secrets(self, values: V, rng: Random) -> list[V]:
+        """The values with secrets that chance would not bring."""
+        return []
+
+    def inputs(self, values: V) -> Mapping[str, bytes]:
+        """By name, to show beside a run's output."""
+        return {}
+
+    def secrets(self, values: V) -> Mapping[str, bytes]:
+        """By name, each always of one length."""
+        return {}
+
+    def exponents(self, values: V) -> list[int]:
+        """The truth to hold an attack against, once it is over."""
+        return []
 
     @property
     def has_vectors(self) -> bool:

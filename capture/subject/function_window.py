@@ -71,7 +71,7 @@ class FunctionTrial:
 
     @property
     def randomised(self) -> bool:
-        return self.whole.randomised
+        return getattr(self.whole, "randomised", False)
 
     def prepare(self, bench: Bench) -> None:
         self.whole.prepare(bench)

@@ -15,7 +15,7 @@ from ..simulator import SimulatorBench
 from ..simulator.calls import CycleLimitError, Move, Script, StagedImage, Stub
 from ..symbols import find_function
 from .arguments import NO_TYPES, Buffer, field_offsets, place
-from .base import Trial
+from .base import Trial, is_randomised
 from .call import CallTrial, simulator_of
 from .config import FirmwareConfig, blaming
 from .fields import Values, any_values, masked
@@ -218,7 +218,7 @@ class _StagedTrial:
 
     @property
     def randomised(self) -> bool:
-        return self.dialogue.randomised
+        return is_randomised(self.dialogue)
 
     def prepare(self, bench: Bench) -> None:
         if self.checks:

@@ -347,7 +347,6 @@ class Bare:
     image: object
     input: bytes = b""
     output_bytes = 1
-    has_phases = randomised = False
 
     def describe(self, secrets=False):
         return {}
