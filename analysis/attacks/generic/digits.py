@@ -25,6 +25,7 @@ _LONGEST_SEGMENT = 1 << 18  # samples; it bounds the memory for the moments of a
 # A branch is known by the code about it, from within the operation before to within the one that follows.
 _BRANCH_BEFORE, _BRANCH_AFTER = 64, 96
 _BRANCH_SLIP = 32  # samples by which noise may misplace it
+_BRANCH_REPEATS = 8  # traces averaged, to place it to the sample
 _SHARP = 3  # times the noise: runs that are out of step differ by far more
 _CHUNK = 1 << 22  # samples that are searched at once
 _FEWEST_BRANCHES = 15 / 16  # of the bits: a secret has few leading zeros
@@ -171,6 +172,7 @@ def find_digits(comparer: Comparer, order: list[int]) -> Digits | None:
 def _branching(comparer: Comparer, order: list[int], onsets: dict[int, int]) -> Digits:
     length, pairs = _BRANCH_BEFORE + _BRANCH_AFTER, []
     gaps: list[list[int]] = [[], []]
+    comparer.calibrate(_BRANCH_REPEATS)
     for rank, onset in onsets.items():
         start = max(onset - comparer.lead, 0)
         secrets = [comparer.own & ~(1 << order[rank]), comparer.own | 1 << order[rank]]

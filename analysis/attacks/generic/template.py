@@ -20,6 +20,7 @@ from .survey import UNSEEN, Comparer
 
 _EXAMPLES = 250  # of each value of a digit, by default: about as many as there are points of interest
 _SURVEY_REPEATS = 8  # traces averaged, so that runs are seen to part even where only their data differ
+_SURVEY_SAMPLES = 200_000  # of a pass, over all repeats; so many average the noise well enough
 _LONG = 1 << 24  # samples; longer traces are taken one at a time, to bound the memory
 _SURE = 10.0  # log odds; a digit with less between its two best values is checked against the outputs
 _BADLY = 0.2  # errors at a place, above the usual: nearly half of what guessing a bit gives
@@ -108,7 +109,7 @@ def template(
 
 def _survey(comparer: Comparer) -> Digits | str:
     """Or why there are none."""
-    comparer.calibrate(_SURVEY_REPEATS)
+    comparer.calibrate(min(_SURVEY_REPEATS, -(-_SURVEY_SAMPLES // comparer.pass_samples)))
     if not (order := comparer.reading_order()):
         return UNSEEN
     return find_digits(comparer, order) or _NO_RHYTHM
