@@ -52,7 +52,7 @@ def has_noise(baseline: Baseline, pilot: NDArray[Any]) -> bool:
     between = (raw.median > raw.median.min()) & (raw.median < raw.median.max())
     if not between.any():
         return bool(np.ptp(pilot, axis=0).any())
-    return bool(np.mean(raw.deviation[between] > 0) > 0.5 and np.mean(raw.far[between] > 0) >= _MOSTLY)
+    return bool(np.mean(raw.far[between] > 0) >= _MOSTLY)
 
 
 def find_rail(

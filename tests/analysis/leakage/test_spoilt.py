@@ -212,6 +212,13 @@ def test_clipping_is_inconclusive_in_any_unit(unit, rounded):
     assert result.to_json()["detectable"] is None
 
 
+@pytest.mark.parametrize("kind", ["counts", "half a code"])
+def test_clipping_is_seen_in_noise_of_less_than_a_code(kind):
+    traces, labels = recording(400, leak=0, noise=kind)
+    result = tvla(np.minimum(traces, np.quantile(traces, 0.7)), labels)
+    assert result.verdict == "inconclusive" and "clipped" in result.reason
+
+
 def test_clipping_of_the_one_sample_that_leaks_is_inconclusive():
     traces, labels = recording()
     traces[:, 300] += 500
