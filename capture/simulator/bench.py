@@ -22,7 +22,7 @@ from ..errors import BenchError, NoTriggerError
 from ._native import OVERSHOOT, Fault, Machine, Recorder, Stop
 from .calls import CycleLimitError, Frame, Moves, OpenCall, StagedImage, Stub, load, word_call
 from .model import ADC_BITS, LeakageModel
-from .recording import PathBlock, Recording
+from .recording import BeforeStub, PathBlock, Recording
 
 CYCLE_LIMIT = 50_000_000_000
 _START_UP_LIMIT = 200_000_000
@@ -176,9 +176,9 @@ class SimulatorBench:
             recorder = recording.path(origin)
             for budget in self._budgets(recorder, _BLOCK):
                 with self._locating_faults():
-                    block = PathBlock(*recorder.record(self.machine, budget))
-                if len(block.instruction):
-                    yield block
+                    instructions, data = recorder.record(self.machine, budget)
+                if len(instructions):
+                    yield (BeforeStub if self._stub_reached else PathBlock)(instructions, data)
 
     def features(self) -> Iterator[NDArray[np.uint8]]:
         """In place of `samples`: cycles x FEATURES, the counts of which a model's power is a weighted sum."""
@@ -377,13 +377,18 @@ class SimulatorBench:
         with self._locating_faults():
             self.machine.breakpoints = [*self._stubs, *goals]
 
+    @property
+    def _stub_reached(self) -> Stub | None:
+        machine = self.machine
+        return self._stubs.get(machine.pc) if machine.stop == Stop.breakpoint else None
+
     def _serve_stub(self) -> bool:
         """If the last run ended at a stub, do its work and return from it."""
-        machine = self.machine
-        if machine.stop != Stop.breakpoint or (stub := self._stubs.get(machine.pc)) is None:
+        if (stub := self._stub_reached) is None:
             return False
         self._stub_calls += 1
-        self.handed_out[stub.entry] = stub.serve(machine, self.record, self.handed_out.get(stub.entry, 0))
+        taken = self.handed_out.get(stub.entry, 0)
+        self.handed_out[stub.entry] = stub.serve(self.machine, self.record, taken)
         return True
 
     def _budget(self, most: int = _SLICE) -> int:

@@ -28,6 +28,10 @@ class PathBlock(NamedTuple):
     data: NDArray[np.uint32]  # the address that it reads or writes in this cycle, or NO_ADDRESS
 
 
+class BeforeStub(PathBlock):
+    """Its last instruction enters a stub, which returns without a cycle of its own."""
+
+
 class Recording:
     """Samples come in slots: one cycle with several samples, or several cycles with one."""
 

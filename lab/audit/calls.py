@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab.capture.simulator import PathBlock
+from leaklab.capture.simulator.recording import BeforeStub
 from leaklab.firmware import Image
 from leaklab.firmware.arch import Flow
 from leaklab.firmware.debug.calls import read_flows
@@ -55,16 +56,22 @@ class CallTree:
         frame = depth = 0
         interrupted: list[tuple[int, int, int]] = []  # each with its frame, its depth and what ran last
         last = np.array([len(self.kinds) - 2], np.uint32)  # no instruction
-        for now, data in path:
+        stubbed = False
+        for block in path:
+            now, data = block
             before = np.concatenate([last, now[:-1]])
             turning = (self.kinds.take(before, mode="clip") != 0) | (enters_interrupt(now) != 0)
-            turns = np.flatnonzero(turning & (before != now))
+            turning &= before != now
+            turning[0] |= stubbed
+            turns = np.flatnonzero(turning)
             frames, depths = [frame], [depth]
             for source, target in zip(before[turns].tolist(), now[turns].tolist(), strict=True):
                 flow = self.kinds[source]
                 if flow == Flow.CALL:
                     frame, depth, source = self._enter(frame, source), depth + 1, -1
-                elif flow == Flow.RETURN and interrupted and depth == interrupted[-1][1] + INTERRUPT_DEPTH:
+                if stubbed:
+                    flow, stubbed = Flow.RETURN, False
+                if flow == Flow.RETURN and interrupted and depth == interrupted[-1][1] + INTERRUPT_DEPTH:
                     frame, depth, source = interrupted.pop()
                 elif flow == Flow.RETURN:
                     (frame, source), depth = self._frames[frame], depth - 1
@@ -77,7 +84,7 @@ class CallTree:
                 depths.append(depth)
             lengths = np.diff([0, *turns.tolist(), len(now)])
             yield Steps(now, data, *(np.array(each, np.int32).repeat(lengths) for each in (frames, depths)))
-            last = now[-1:].copy()
+            last, stubbed = now[-1:].copy(), isinstance(block, BeforeStub)
 
     def _enter(self, frame: int, call: int) -> int:
         if (frame, call) not in self._numbers:
