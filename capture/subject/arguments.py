@@ -115,7 +115,9 @@ class Binder:
             return Type("float", "double", convention.double_bytes)
         if isinstance(argument, int):
             return Type(
-                "integer", "an int (for more, write { number = ..., bytes = 4 })", convention.int_bytes
+                "integer",
+                "an int (for more, write { number = ..., bytes = 4 }, or u32:... in --call)",
+                convention.int_bytes,
             )
         if isinstance(argument, list) or (isinstance(argument, Typed) and (argument.struct or argument.enum)):
             raise InputError(f"a struct, an enum or a list needs the parameter's type; {NO_TYPES}")

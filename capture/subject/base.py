@@ -117,6 +117,19 @@ class Subject(ABC, Generic[V]):
         """Whether it has known answers, which its first run on a bench checks."""
         return False
 
+    @property
+    def caveats(self) -> list[str]:
+        """What a verdict on it leaves out."""
+        return self.image.caveats
+
+    def triggers_again(self, seed: int) -> bool:
+        """Whether, on the simulator, a run has more pulses than the first, which alone is recorded."""
+        return False
+
+    def secrets_apart(self, values: V, other: V) -> Mapping[str, V]:
+        """If it has several secrets: for each by name, `values` with that one alone taken from `other`."""
+        return {}
+
     def on_one_input(self, runs: list[V], rng: Random) -> list[V]:
         """Runs with different secrets, on a public input that suits them all."""
         return runs

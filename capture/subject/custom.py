@@ -8,8 +8,10 @@ from random import Random
 from typing import Any
 
 from leaklab.firmware import Image
-from leaklab.traces import InputError
+from leaklab.traces import InputError, Window
 
+from ..bench import Acquisition
+from ..simulator import SimulatorBench
 from .base import Subject, Title, Trial
 from .config import FirmwareConfig
 from .fields import Role, Values, find_field, hex_bytes, masked
@@ -75,6 +77,13 @@ class CustomFirmware(Subject[Values]):
     @property
     def has_vectors(self) -> bool:
         return bool(self.config.vector)
+
+    @property
+    def caveats(self) -> list[str]:
+        calls = self.config.calls
+        others = dict.fromkeys(str(each.function) for each in calls if each.function != self.config.function)
+        unmeasured = f"only the call of {self.config.function} is measured, and not {' or '.join(others)}"
+        return [*self.image.caveats, unmeasured] if others else self.image.caveats
 
     def with_values(self, values: Mapping[str, str | bytes]) -> "CustomFirmware":
         """The same firmware, with fixed values for these fields. Text is hex."""
@@ -149,6 +158,23 @@ class CustomFirmware(Subject[Values]):
                 if int.from_bytes(value, field.order) in field.numbers:
                     found.append({**values, name: value})
         return found
+
+    def triggers_again(self, seed: int) -> bool:
+        if self.config.dialogue is None:
+            return False
+        bench, trial = SimulatorBench(), self.fixed_trial(seed)
+        bench.program(self.image)
+        trial.prepare(bench)
+        bench.arm(Acquisition(Window(0, 1)))
+        trial.start(bench)
+        list(bench.path())
+        first = bench.machine.rose_at
+        trial.finish(bench)
+        return bench.machine.rose_at != first
+
+    def secrets_apart(self, values: Values, other: Values) -> dict[str, Values]:
+        names = self.config.named("secret")
+        return {name: {**values, name: other[name]} for name in names} if len(names) > 1 else {}
 
     def inputs(self, values: Values) -> Values:
         return {name: value for name, value in values.items() if self.config.fields[name].role != "output"}

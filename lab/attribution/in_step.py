@@ -1,4 +1,4 @@
-"""Whether the runs behind simulated traces were in step, which only running them again can show."""
+"""Whether the runs behind simulated traces could show a leak, which only running them again can tell."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -14,9 +14,11 @@ from leaklab.analysis.leakage.verdict import MISALIGNED, OUT_OF_STEP
 from leaklab.audit.calls import CallTree
 from leaklab.audit.lockstep import Path as Run
 from leaklab.audit.places import Places
+from leaklab.audit.variations import blind_spot
 from leaklab.capture import BenchError, Subject
 from leaklab.capture.recording.duration import operation_cycles
 from leaklab.capture.recording.parallel import ordered_map
+from leaklab.capture.subject.phases import WHOLE
 from leaklab.firmware import SpecError, ToolchainError
 from leaklab.traces import InputError, TraceSet, Window
 
@@ -34,7 +36,8 @@ def check_in_step(
     *,
     firmware: Subject[Any] | Path | str | None = None,
 ) -> TvlaResult:
-    """The result of `tvla(traces, labels)`, made inconclusive if it has no leak and simulated runs part.
+    """The result of `tvla(traces, labels)`, made inconclusive if it has no leak and simulated runs part, or
+    if what their plan varies never reaches the code under the trigger.
 
     The firmware comes from the file unless given. Without it, the result stands, with a note.
     """
@@ -43,6 +46,10 @@ def check_in_step(
     try:
         replay = similar_runs(traces, firmware)
         reason = _out_of_step(replay, traces, result, labels)
+        plan, seed = replay.campaign.plan, replay.campaign.seed
+        as_planned = labels is None and plan.has_classes and bool(replay.subject.draw_order)
+        if not reason and result.verdict == "pass" and as_planned:
+            reason = blind_spot(replay.subject, plan, WHOLE, seed)
     except (InputError, SpecError, ToolchainError, BenchError) as error:
         if firmware is not None:
             raise
@@ -50,6 +57,7 @@ def check_in_step(
         return replace(result, notes=(*result.notes, note))
     if result.extent.of != "operation" and (cycles := operation_cycles(replay.campaign)):
         result = replace(result, extent=result.extent.of_operation(cycles))
+    result = replace(result, notes=tuple(dict.fromkeys([*result.notes, *replay.subject.caveats])))
     if not reason:
         return result
     others = (each for each in (*result.notes, result.reason) if each)

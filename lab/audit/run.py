@@ -8,13 +8,13 @@ from typing import Any
 from leaklab.api.benches import unmodelled_on
 from leaklab.capture import Acquisition, SimulatorBench, Span, Subject, run_trial
 from leaklab.capture.recording.annotations import path_of
-from leaklab.traces import InputError, Progress, Window
+from leaklab.traces import InputError, Progress
 
 from .calls import CallTree
 from .lockstep import Kind, Lockstep, Site
 from .places import Place, Places
 from .result import AuditResult, Finding
-from .variations import has_effect, secret_runs
+from .variations import blind_spot, secret_runs
 
 SECRETS = range(2, 65)
 INPUTS = range(1, 100_001)
@@ -42,7 +42,7 @@ def run_audit(
         raise InputError(
             f"an audit takes {SECRETS[0]} to {SECRETS[-1]} secrets and {INPUTS[0]} to {INPUTS[-1]:,} inputs"
         )
-    span, plan, bench = Span(phase), subject.secret_plan.name, SimulatorBench()
+    span, plan, bench = Span(phase), subject.secret_plan, SimulatorBench()
     bench.program(subject.image)
     # One run goes on to its reply, so that firmware which refuses it or gets it wrong is not called clean.
     cycles = run_trial(bench, secret_runs(subject, span, seed, 0, 2)[0]).cycles or 1
@@ -76,8 +76,8 @@ def run_audit(
         for (kind, place), chains in _by_place(counts, tree, places).items()
     )
     reason = ""
-    if all(finding.allowed for finding in findings) and not has_effect(subject, plan, span, Window(), seed):
-        reason = "the secrets change nothing in the code that ran; check that they reach it"
+    if all(finding.allowed for finding in findings):
+        reason = blind_spot(subject, plan, span, seed)
     firmware_hash = subject.describe()["firmware_hash"]
     return AuditResult(
         str(subject),
@@ -87,7 +87,7 @@ def run_audit(
         inputs,
         findings,
         reason,
-        tuple(places.notes),
+        tuple(dict.fromkeys([*subject.caveats, *places.notes])),
         unmodelled=unmodelled_on(bench),
     )
 

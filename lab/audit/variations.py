@@ -1,6 +1,6 @@
 """Runs of a subject that differ in one respect alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from typing import Any
 
@@ -8,10 +8,12 @@ import numpy as np
 
 from leaklab.capture import Acquisition, Campaign, LeakageModel, SimulatorBench, Span, Subject, find_plan
 from leaklab.capture.subject.base import Trial
+from leaklab.capture.subject.plans import Plan
 from leaklab.capture.subject.randomness import stream
 from leaklab.traces import Window
 
 _PAIRS = 8
+_ARRIVAL = "a field with a symbol or an address is written after start-up, so name any copy made there"
 _EXACT = LeakageModel(noise=0, bandwidth=100)
 
 
@@ -37,11 +39,49 @@ def has_effect(subject: Subject[Any], plan: str, span: Span, cycles: Window, see
     """Whether what the plan varies changes anything in these cycles. If not, no test there can fail."""
     bench, campaign = SimulatorBench(_EXACT), Campaign(subject, _PAIRS, find_plan(plan), span, seed=seed)
     bench.program(subject.image)
-    for index in range(_PAIRS):
-        traces = (_exact_trace(bench, trial, cycles) for trial in counterparts(subject, campaign, index))
-        if not all(np.array_equal(a, b) for a, b in zip_longest(*traces)):
-            return True
-    return False
+    return any(_differ(bench, counterparts(subject, campaign, index), cycles) for index in range(_PAIRS))
+
+
+def blind_spot(subject: Subject[Any], plan: Plan, span: Span, seed: int) -> str:
+    """Why finding nothing would say nothing, whatever the window; empty if there is no such reason."""
+    secret = not {"key", "exponent"}.isdisjoint(plan.difference)
+    if subject.triggers_again(seed):
+        return (
+            "the trigger rises again in the same run, and only its first pulse is tested; keep it high "
+            "over all the work, or use a [call]"
+        )
+    if not has_effect(subject, plan.name, span, Window(), seed):
+        return (
+            f"the {'secrets' if secret else 'inputs'} change nothing in the code that ran; check that they "
+            f"reach it ({_ARRIVAL})"
+        )
+    if secret and (idle := _idle_secrets(subject, seed)):
+        return (
+            f"no change of {' or '.join(idle)} changes anything in the code that ran; check that it reaches "
+            f"it ({_ARRIVAL}), or give it the role fixed"
+        )
+    return ""
+
+
+def _idle_secrets(subject: Subject[Any], seed: int) -> list[str]:
+    """Those of several secrets that change nothing in a whole run, which the others' effect would hide."""
+    base, rng = subject.fixed(seed), stream(seed, "idle")
+    if not (idle := list(subject.secrets_apart(base, base))):
+        return []
+    bench = SimulatorBench(_EXACT)
+    bench.program(subject.image)
+    for _ in range(_PAIRS):
+        for name, values in subject.secrets_apart(base, subject.vary(base, "key", rng)).items():
+            pair = (subject.trial_of(each, stream(seed, "pair")) for each in (base, values))
+            if name in idle and _differ(bench, pair, Window()):
+                idle.remove(name)
+        base = subject.varied(base, ["key", "input", "mask"], rng)
+    return idle
+
+
+def _differ(bench: SimulatorBench, pair: Iterable[Trial], cycles: Window) -> bool:
+    traces = (_exact_trace(bench, trial, cycles) for trial in pair)
+    return not all(np.array_equal(a, b) for a, b in zip_longest(*traces))
 
 
 def _exact_trace(bench: SimulatorBench, trial: Trial, cycles: Window) -> Iterator[Any]:

@@ -1,6 +1,6 @@
 """Running one check, and judging it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -153,7 +153,7 @@ def _recorded(
         result = _judge_traces(check, found, sets[0], subject, labels, one_set=not check.random)
     if check.any_firmware:
         notes += ("its firmware is not checked",)
-    return replace(result, notes=(*result.notes, *notes))
+    return _noted(result, notes)
 
 
 def _judge_traces(
@@ -175,7 +175,7 @@ def _judge_traces(
         unmodelled=tuple(traces.attributes.get(UNMODELLED, ())),
     )
     if subject:
-        result = replace(result, notes=(*result.notes, *subject.image.caveats))
+        result = _noted(result, subject.caveats)
     if result.outcome == "pass" and check.expect == "pass":
         doubt = too_few(check, found) or (
             replayable and subject and missed_code(check, found, traces, subject)
@@ -191,9 +191,13 @@ def _judge_traces(
             ToolchainError,
             BenchError,
         ) as error:  # the verdict stands all the same
-            return replace(result, notes=(*result.notes, f"the leak cannot be traced to its line: {error}"))
-        return replace(result, culprits=culprits, notes=(*result.notes, *culprits.notes))
+            return _noted(result, [f"the leak cannot be traced to its line: {error}"])
+        return _noted(replace(result, culprits=culprits), culprits.notes)
     return result
+
+
+def _noted(result: CheckResult, notes: Iterable[str]) -> CheckResult:
+    return replace(result, notes=tuple(dict.fromkeys([*result.notes, *notes])))
 
 
 def _judge(check: Check, found: analysis.TvlaResult | AuditResult) -> CheckResult:

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from leaklab import InputError, load_firmware, record, run_audit
+from leaklab import InputError, analysis, check_in_step, load_firmware, record, run_audit
 from leaklab.capture import BenchError, SimulatorBench
 from leaklab.capture.simulator import bench as simulator
 from tests.custom.projects import TARGETS, build, configure, run, write_project
@@ -36,6 +36,21 @@ void draw(uint8_t *out) { if (entropy(0, out, 2) == 7) entropy(0, out + 2, 3); }
 uint32_t two_words(void) { uint32_t first = word(); return first - word() + sensor() + inlined(); }
 uint32_t last(void) { return word(); }
 void decide(void) { uint8_t k; entropy(0, &k, 1); if (k & 1) sink = sink + 1; }
+
+APART void tail(uint8_t *k) { entropy(0, k, 1); }
+APART void jump(void) { word(); }
+APART void second(uint8_t k) { if (k & 2) sink = sink + 2; }
+void after_stubs(void) {
+    uint8_t k;
+    tail(&k);
+    if (k & 1) sensor();
+    jump();
+    second(k);
+    sink = 0;
+}
+uint8_t stored[2] = {1, 2}, copied;
+APART void boot(void) { copied = stored[0]; }
+void sign(const uint8_t *pin) { sink = *pin; if (copied & 1) sink = sink + 1; }
 
 void expand(uint8_t *context, const uint8_t *key) { for (uint8_t i = 0; i < 4; i++) context[i] = key[i] + i; }
 uint16_t seal(const uint8_t *c, const uint8_t *text) { return c[3] * 256u + (c[0] ^ text[0]); }
@@ -115,6 +130,57 @@ def test_the_audit_sees_a_secret_from_a_stub(load):
     config = 'fields.k = { bytes = 1, role = "secret" }\nstub.entropy = { fills = "k", returns = 0 }\n'
     found = run_audit(load(config + 'call.function = "decide"'), inputs=1).branches
     assert [each.place.function for each in found] == ["decide"]
+
+
+def test_a_stub_leaves_the_chain_of_calls_as_it_was(load):
+    config = 'fields.k = { bytes = 1, role = "secret" }\nstub.entropy = { fills = "k", returns = 0 }\n'
+    config += 'stub.word.returns = 1\nstub.sensor.returns = 1\ncall.function = "after_stubs"'
+    found = {each.place.function: each.callers for each in run_audit(load(config), inputs=4).branches}
+    line = PROGRAM.splitlines().index("    second(k);") + 3
+    assert found == {"after_stubs": ("",), "second": (f"program.c:{line}",)}
+
+
+@pytest.mark.parametrize("role", ["secret", "random"])
+def test_a_secret_that_never_arrives_is_no_pass(elf, tmp_path, cli, role):
+    config = f"""
+    fields.key = {{ bytes = 2, role = "secret", symbol = "stored" }}
+    fields.pin = {{ bytes = 1, role = "{role}" }}
+    call = {{ function = "sign", arguments = ["pin"] }}
+    """
+    subject = configure(elf, config)
+    audit = run_audit(subject, inputs=1)
+    assert audit.verdict == "inconclusive" and "after start-up" in audit.reason
+    assert ("no change of key changes" in audit.reason) == (role == "secret")
+    with record(subject, tmp_path / "t.h5", traces=24, plan="key") as traces:
+        alone = analysis.tvla(traces)
+        assert (alone.verdict, check_in_step(traces, alone).verdict) == ("pass", "inconclusive")
+
+
+@pytest.mark.parametrize(("pulses", "verdict"), [(1, "pass"), (2, "inconclusive")])
+def test_a_second_pulse_that_is_not_tested_is_no_pass(tmp_path, pulses, verdict):
+    text = """
+    #include <avr/io.h>
+    volatile uint8_t sink;
+    int main(void) {
+        UCSR0B = _BV(RXEN0) | _BV(TXEN0);
+        DDRB = 1;
+        for (;;) {
+            while (!(UCSR0A & _BV(RXC0))) {}
+            uint8_t key = UDR0;
+            for (uint8_t i = 0; i < PULSES; i++) PORTB = 1, sink = key, PORTB = 0;
+        }
+    }
+    """
+    config = 'trigger = "PB0"\nfields.key = { bytes = 1, role = "secret" }\n'
+    config += 'uart.steps = [{ send = "key", trigger = true }]'
+    subject = configure(build(tmp_path, text, "atmega328p", "-Os", f"-DPULSES={pulses}"), config)
+    audit = run_audit(subject, inputs=1)
+    assert audit.verdict == verdict and ("rises again" in audit.reason) == (pulses == 2)
+
+
+def test_secrets_that_all_arrive_pass_and_calls_not_measured_are_named(elf):
+    audit = run_audit(load_firmware(elf, call="boot(); seal(c=secret:4, text=secret:1)"), inputs=1)
+    assert audit.verdict == "pass" and audit.notes == ("only the call of seal is measured, and not boot",)
 
 
 @pytest.mark.parametrize(
