@@ -1,4 +1,4 @@
-"""The TVLA rule: how large a t must be to count as a leak. docs/tvla.md gives the reasons."""
+"""The TVLA rule: how large a t must be to count as a leak. docs/methods.md gives the reasons."""
 
 from dataclasses import dataclass
 from functools import lru_cache

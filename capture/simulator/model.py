@@ -1,6 +1,6 @@
 """The settings that turn what a chip does into what a scope would see.
 
-Power is in units of one register bit that changes. docs/simulator.md gives the grounds for the defaults.
+Power is in units of one register bit that changes. docs/methods.md gives the grounds for the defaults.
 """
 
 from typing import Annotated

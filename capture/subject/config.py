@@ -1,4 +1,4 @@
-"""The description of a user's firmware: its fields, and how they reach the code. See docs/own-firmware.md."""
+"""A user's firmware: its fields, and how they reach the code. See docs/firmware-config.md."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Paillier's sources and sizes. docs/paillier.md describes the method."""
+"""Paillier's sources and sizes. docs/methods.md describes the method."""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -15,7 +15,7 @@ from leaklab.traces.errors import reading
 def load_firmware(
     config: Path | str, masks: bool = True, *, target: str | None = None, call: str | None = None
 ) -> CustomFirmware:
-    """The subject that a TOML file describes, for `record` and `run_audit`. See docs/own-firmware.md.
+    """The subject that a TOML file describes, for `record` and `run_audit`. See docs/firmware-config.md.
 
     In place of the TOML file, give an ELF or HEX file and a `call` such as "verify(key=secret:16)".
     `target` is for an image or a config that does not name its chip.

@@ -1,4 +1,4 @@
-"""Figures from the papers. docs/cost.md has the full references."""
+"""Figures from the papers. docs/methods.md has the full references."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""The RSA figures of docs/cost.md: they may not grow, and another simulator must count the same."""
+"""The RSA figures of docs/results.md: they may not grow, and another simulator must count the same."""
 
 import pytest
 

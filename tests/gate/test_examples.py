@@ -8,7 +8,7 @@ import tomllib
 import pytest
 
 from leaklab import open_traces, prepare, run_gate
-from leaklab.firmware import SCHEMES, compiler
+from leaklab.firmware import SCHEMES, TOOLCHAINS, compiler
 from leaklab.gate.config import AuditCheck, FreshCheck, RecordedCheck, load_gate
 from tests.gate.example import ROOT, example_blocks, follow_example
 
@@ -105,7 +105,7 @@ def test_taking_the_blinding_out_of_the_source_turns_the_gate_red(tmp_path, monk
         changes += count
     assert changes
     monkeypatch.setattr(compiler, "SOURCES", sources)
-    monkeypatch.setenv("LEAKLAB_AVR_GCC", str(compiler.TOOLCHAINS["avr"].compiler()))
+    monkeypatch.setenv("LEAKLAB_AVR_GCC", str(TOOLCHAINS["avr"].compiler()))
     monkeypatch.setenv("LEAKLAB_CACHE", str(tmp_path / "cache"))
     result = run_gate(config, tmp_path, plots=False)
     assert (result.status, result.verdict) == (1, "leak")

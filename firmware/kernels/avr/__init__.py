@@ -1,4 +1,4 @@
-"""Multipliers for the 8-bit AVR cores. docs/kernels-avr.md describes them."""
+"""Multipliers for the 8-bit AVR cores. docs/firmware.md lists them."""
 
 from ..multiplier import Multiplier
 from . import compact, fast, published

@@ -1,4 +1,4 @@
-"""Multipliers for the MSP430. docs/kernels-msp430.md describes them."""
+"""Multipliers for the MSP430. docs/firmware.md lists them."""
 
 from ..multiplier import Multiplier
 from . import ours, papers

@@ -1,4 +1,4 @@
-// The cycle tables of the three cores. docs/simulator.md gives their sources.
+// The cycle tables of the three cores. docs/methods.md gives their sources.
 #pragma once
 
 #include "msp430/decode.hpp"
