@@ -90,7 +90,7 @@ def generate(bits: int, rng: Random) -> PaillierKey:
 def from_fields(fields: Mapping[str, int]) -> PaillierKey:
     """Check that the numbers make a key. One prime gives the other."""
     if missing := [name for name in "ng" if name not in fields]:
-        hint = " (python-paillier's keys have g = n + 1)" * (missing == ["g"])
+        hint = " (python-paillier's keys have g = n + 1)" if missing == ["g"] else ""
         raise InputError(
             f"a Paillier key has the fields n, g, p and q; this lacks {' and '.join(missing)}{hint}"
         )

@@ -77,7 +77,8 @@ class AuditResult:
                         kind + " (allowed)" * allowed,
                         place.source + f" and {len(lines) - 1} more" * crowded,
                         function or "?",
-                        f"{place.address:#06x} {place.instruction or ''}" + f" (+{len(rest)})" * bool(rest),
+                        f"{place.address:#06x} {place.instruction or ''}"
+                        + (f" (+{len(rest)})" if rest else ""),
                         first.callers[0],
                     )
                 )
@@ -107,6 +108,5 @@ class AuditResult:
 
 def _count(findings: list[Finding], noun: str) -> str:
     allowed = sum(finding.allowed for finding in findings)
-    return f"{len(findings) or 'no'} {noun}{'es' * (len(findings) > 1)}" + f" ({allowed} allowed)" * bool(
-        allowed
-    )
+    count = f"{len(findings) or 'no'} {noun}{'es' if len(findings) > 1 else ''}"
+    return f"{count} ({allowed} allowed)" if allowed else count
