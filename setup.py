@@ -12,7 +12,7 @@ FOLDERS = {
 }
 
 # No fused multiply-add: a seed must give the same samples whichever instruction set is picked at run time.
-FLAGS = ["-O3", "-ffp-contract=off", "-fno-math-errno", "-Wall", "-Wextra"]
+FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-Wall", "-Wextra"]
 if os.environ.get("LEAKLAB_WERROR"):
     FLAGS.append("-Werror")
 

@@ -145,7 +145,8 @@ def test_a_skip_and_a_repeated_instruction_are_branches(tmp_path):
         "cw308-msp430": ('"rpt %0 { rlax.w r15"', "rpt"),
     }
     for target, (text, mnemonic) in cases.items():
-        program = f'void f(uint8_t *key, uint8_t *x) {{ __asm__ volatile({text} :: "r"(*key) : "r15"); }}'
+        body = f'(void)x; __asm__ volatile({text} :: "r"(*key) : "r15");'
+        program = f"void f(uint8_t *key, uint8_t *x) {{ {body} }}"
         (finding,) = run_audit(subject(tmp_path, program, "f", target), inputs=2).findings
         assert finding.kind == "branch" and finding.place.instruction.startswith(mnemonic)
 

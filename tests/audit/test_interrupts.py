@@ -95,6 +95,7 @@ def test_an_interrupt_that_the_secret_times_is_a_leak(tmp_path):
 
 MSP430 = """
 #include <stdint.h>
+#pragma GCC diagnostic ignored "-Warray-bounds" /* GCC 12 takes a low address for a null pointer */
 #define REGISTER(address) (*(volatile uint16_t *)(address))
 volatile uint16_t ticks;
 __attribute__((interrupt)) void handler(void) { ticks++; }

@@ -18,6 +18,7 @@ from tests.custom.projects import TARGETS, calling, write_project
 
 PROGRAM = """
 uint8_t table[4];
+#pragma GCC diagnostic ignored "-Warray-bounds" /* GCC 12 takes a low address for a null pointer */
 volatile uint8_t sink;
 APART void draw(uint8_t *out, uint8_t count) { while (count--) *out++ = sink; }
 APART uint16_t coin(void) { return sink; }

@@ -172,7 +172,9 @@ def test_every_result_lists_what_was_let_through(cli, tmp_path):
 
 def test_the_report_of_a_users_firmware(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("leaklab.experiments.survey._MOST_TRACES", 200)
-    program = "APART void f(uint8_t *secret, const uint8_t *public) { if (secret[0] & 1) secret[1] *= 3; }"
+    program = (
+        "APART void f(uint8_t *secret, uint8_t *public) { (void)public; if (*secret & 1) secret[1] *= 3; }"
+    )
     path = write_project(tmp_path, program, calling("f", more='description = "<script>alert(1)</script>"'))
     page = tmp_path / "report.html"
     (row,) = cli("report", "--firmware", path, "--out", page, "--json").json["rows"]

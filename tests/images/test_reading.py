@@ -14,7 +14,7 @@ from leaklab.firmware.compiler import compile_image
 from leaklab.traces import InputError
 from tests.images.sources import built, converted
 
-EMPTY = "char data[9] = {1}, zeros[70]; int main(void) { return data[zeros[0]]; }"
+EMPTY = "unsigned char data[9] = {1}, zeros[70]; int main(void) { return data[zeros[0]]; }"
 AVRS = [chip for chip in CHIPS.values() if chip.architecture == "avr"]
 
 

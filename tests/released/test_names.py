@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from functools import cache
 from importlib import import_module
 
 import pytest
@@ -15,8 +16,13 @@ def released(shared):
     return (shared / "released.txt").read_text().splitlines()
 
 
+@cache
+def commands():
+    return get_command(app)
+
+
 def has_flag(line):
-    command = get_command(app)
+    command = commands()
     for word in line.split()[2:]:
         if word.startswith("-"):
             return any(word in (*each.opts, *each.secondary_opts) for each in command.params)
