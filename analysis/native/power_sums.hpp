@@ -38,10 +38,16 @@ template <class Sample, int Powers> struct PowerSums {
             if (!count)
                 continue;
             const auto row = [&](size_t i) { return static_cast<const Sample *>(group.rows[i]); };
-            if (group.fresh)
+            if (group.fresh) {
                 std::copy(row(0) + begin, row(0) + end, group.origin + begin);
-            Sample codes[takes_codes<Lanes> ? tile_columns : 1];
-            const bool as_codes = takes_codes<Lanes> && to_codes(codes, group.origin + begin, end - begin);
+                // They are zero already. But a new page that is read before it is written faults twice.
+                for (int p = 0; p < Powers; ++p)
+                    std::fill(group.sums + p * columns + begin, group.sums + p * columns + end, 0.0);
+            }
+            Sample converted[takes_codes<Lanes> ? tile_columns : 1];
+            const Sample *codes = group.fresh ? row(0) + begin : converted;
+            const bool as_codes =
+                takes_codes<Lanes> && (group.fresh || to_codes(converted, group.origin + begin, end - begin));
 
             for (size_t first = 0; first < count; first += together) {
                 Band band{{}, std::min(together, count - first), group.origin, group.sums};
