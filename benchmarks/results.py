@@ -83,7 +83,9 @@ SECTIONS = {
     ),
     "simulator": Section("The simulator's speed", "Beside simavr and mspdebug.", "simulator", timed=True),
     "ttest": Section("The t-test's speed", "On int16, beside SCALib.", "ttest --cpu-time", timed=True),
-    "memory": Section("TVLA's memory", "The command, on 10 GB of int16 in HDF5.", "tvla_memory", timed=True),
+    "memory": Section(
+        "TVLA's memory", "The command, on int16 in HDF5.", "tvla_memory --gigabytes 2", timed=True
+    ),
     "files": Section("Storing traces", "Plain h5py has no journal or checksums.", "trace_files", timed=True),
 }
 
