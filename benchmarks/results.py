@@ -84,7 +84,10 @@ SECTIONS = {
     "simulator": Section("The simulator's speed", "Beside simavr and mspdebug.", "simulator", timed=True),
     "ttest": Section("The t-test's speed", "On int16, beside SCALib.", "ttest --cpu-time", timed=True),
     "memory": Section(
-        "TVLA's memory", "The command, on int16 in HDF5.", "tvla_memory --gigabytes 2", timed=True
+        "TVLA's memory",
+        "The whole command, on int16 in HDF5. Most of its time goes to the safeguards.",
+        "tvla_memory --gigabytes 0.5",
+        timed=True,
     ),
     "files": Section("Storing traces", "Plain h5py has no journal or checksums.", "trace_files", timed=True),
 }

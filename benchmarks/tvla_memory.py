@@ -1,4 +1,4 @@
-"""Peak memory and time of `leaklab tvla` on 10 GB: `python benchmarks/tvla_memory.py [--folder DIR]`.
+"""Peak memory and time of `leaklab tvla`, by default on 10 GB: `python benchmarks/tvla_memory.py`.
 
 It writes one set at a time, with a leak planted in the last sample, and deletes it afterwards.
 """
