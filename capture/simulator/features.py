@@ -1,4 +1,26 @@
-"""The features of a cycle: small counts, of which a model's power is a weighted sum."""
+"""The features of a cycle: small counts, of which a model's power is a weighted sum.
+
+A cycle has one activity, one finer class, and a count for each wire. A `_weight` counts the set bits of a
+value. The other wires count the bits in which two values differ, which is how two shares meet:
+
+    _overwrite         a register's or RAM cell's old and new value
+    _edges             this cycle's value and the last one's, on a bus that rests at zero; a load drives its
+                       destination's old value first
+    bank_distance      a read, and the last one from its SRAM bank (one parity of address in a 4 KB block),
+                       however long ago
+    lane_distance      the last read of that parity, and what the bank still holds
+    port_              the registers that two successive instructions select, even by a field that is no
+                       operand
+    word_distance      successive whole words of memory, for a byte's access too
+    other _distance    a value, and the last one in that latch or on that bus
+
+`decoder_glitch` is an opcode 1111 after a 1001. `buffered_store_weight` stands for `store_weight` where an M3
+or M4 writes a cycle late; on the ARM both count a byte four times, as the bus repeats it. `flash_read` is a
+read of the SAM4S's flash array, which takes a line of 128 bits and the next one ahead.
+
+A new feature takes a line here and in native/core/features.hpp, a call of the probe in each core, and a new
+fit by `benchmarks/silicon.py --ship`.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple

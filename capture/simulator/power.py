@@ -2,6 +2,9 @@
 
 power[t] = sum of weight[f][d] * features[t - d][f]
 sample[P * t + p] = baseline[p] + sum of pulse[P * k + p] * power[t - k] + noise
+
+At another rate than P the pulse is interpolated so that its peak is sampled, and one sample a cycle is that
+peak. Below that, a sample is the mean of its cycles, with the noise of one.
 """
 
 import difflib
@@ -49,7 +52,7 @@ class Weights(Settings):
         for name in table:
             if name not in FEATURES:
                 close = difflib.get_close_matches(name[:100], FEATURES, n=1)
-                advice = f"did you mean {close[0]}?" if close else "docs/simulator.md lists them"
+                advice = f"did you mean {close[0]}?" if close else "see capture.simulator.FEATURES"
                 raise ValueError(f"{name[:100]!r} is not a feature; {advice}")
         return table
 

@@ -70,7 +70,7 @@ class Subject(ABC, Generic[V]):
     """
 
     # Stored files are replayed from their seeds, so the order in which a subject draws can never change.
-    draw_order: ClassVar[tuple[Variation, ...]] = ()
+    draw_order: ClassVar[tuple[Variation, ...]] = ()  # never changes, as files are replayed from their seeds
     has_phases: ClassVar[bool] = False  # its firmware can move its own trigger
 
     @property

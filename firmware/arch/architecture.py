@@ -1,4 +1,8 @@
-"""What an instruction set must say of itself."""
+"""What an instruction set must say of itself.
+
+A new one also needs a toolchain, an `Exercise`, and in capture/simulator/native a core with an effects.cpp
+for the audit. Nothing there may take the address of its `Cpu`: that costs 15% of the speed.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping

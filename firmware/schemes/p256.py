@@ -1,4 +1,8 @@
-"""P-256's variants and sources."""
+"""P-256's variants and sources.
+
+`blinded` cannot hide a point with x = 0. That would take a secret random point, for which the F149 has no
+RAM.
+"""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING

@@ -1,4 +1,18 @@
-"""Following the secrets through a subject's runs, bit by bit. docs/methods.md has the rules."""
+"""Following the secrets through a subject's runs, bit by bit. docs/methods.md has the rules.
+
+AND, OR, shifts and carries are exact, a product is tainted from its factors' lowest bits up, and x ^ x and
+x - x are public. Nothing is blamed for merely coming after a secret branch: where its ways meet, what was
+written on them is tainted. A conditional instruction taints the bits in which running and skipping it differ,
+and a store to a secret address the object that it could have reached.
+
+After a finding, three things can be missed: what an untaken side would have written through a moving pointer;
+what a case that no run took would have written, where a switch's table is not known; and another object that
+a secret pointer could have chosen.
+
+Serial firmware decodes and encodes its frames by branches, which would taint everything. So branches on the
+last frame decide nothing before the first pulse, where the bytes that differ between secrets are tainted
+instead; nor do those between the last pulse and the reply.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,10 @@
-"""Our multiplication kernels beside the published ones."""
+"""Our multiplication kernels beside the published ones.
+
+Kernels are counted with their return, and without the final subtraction. The papers' methods are written from
+their descriptions. Ours of Liu's spend less around the same hybrid step, as they are generated for one size.
+On the MSP430 ours write a row's factor once and unroll their additions; operand caching is slower, as it
+keeps clear of erratum MPY2.
+"""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass

@@ -1,4 +1,8 @@
-"""Which samples of a t-test its waivers leave out."""
+"""Which samples of a t-test its waivers leave out.
+
+Those are all that the waived cycles reach, later ones included. So that their tail hides nothing, a pass
+takes a further test on a model without filter or delays, in which each cycle has a sample to itself.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
