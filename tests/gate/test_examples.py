@@ -23,7 +23,7 @@ def test_the_docs_show_the_files_of_the_examples():
         shown == {name: (ROOT / "examples/remask" / name).read_text() for name in shown} and len(shown) == 3
     )
     for path in (ROOT / "examples/ci").iterdir():
-        assert path.read_text() in (ROOT / "docs/gate.md").read_text()
+        assert f"(../examples/ci/{path.name})" in (ROOT / "docs/gate.md").read_text()
 
 
 @pytest.mark.parametrize("name", ["github-actions.yml", "gitlab-ci.yml"])
