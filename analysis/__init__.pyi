@@ -29,6 +29,7 @@ from .leakage.values import hamming_weight as hamming_weight
 from .leakage.values import intermediate as intermediate
 from .leakage.values import partition as partition
 from .plots.alignment import plot_alignment as plot_alignment
+from .plots.canvas import save_figure as save_figure
 from .plots.cpa import plot_cpa as plot_cpa
 from .plots.exponent import plot_semd as plot_semd
 from .plots.exponent import plot_subtraction as plot_subtraction

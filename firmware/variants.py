@@ -29,6 +29,7 @@ class Switches(Generic[Unset]):
 
 SWITCH_TYPES: dict[str, type] = {field.name: get_args(field.type)[0] for field in fields(Switches)}
 GUARDS = [name for name, kind in SWITCH_TYPES.items() if kind is bool]
+MASKINGS = [name for name in GUARDS if name != "fault_check"]  # those that draw random numbers
 _OFF: dict[str, Any] = dict.fromkeys(GUARDS, False)
 PLAIN = Switches[Never](exponentiation="binary", window_bits=4, subtraction="branch", **_OFF)
 

@@ -8,6 +8,7 @@ from random import Random
 from typing import Any, Literal, Self
 
 from leaklab.firmware import Image
+from leaklab.firmware.variants import MASKINGS
 from leaklab.traces import InputError, Window
 
 from ..bench import Acquisition
@@ -31,7 +32,6 @@ _ROLES: dict[Variation, Role] = {
     "exponent": "secret",
     "key": "secret",
 }
-_MASKINGS = {"message_blinding", "exponent_blinding", "modulus_blinding", "masked_table"}
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class CustomFirmware(Subject[Values]):
 
     def rebuilt(self, **switches: Any) -> Self | None:
         """Its masks stand for every kind of blinding."""
-        unmasks = any(switches.get(name) is False for name in _MASKINGS)
+        unmasks = any(switches.get(name) is False for name in MASKINGS)
         return replace(self, masks=False) if unmasks and self.masks and self.config.named("mask") else None
 
     def _attacked(self, key: Literal["secret", "input"], role: Role) -> str:

@@ -7,10 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-_UNMASKED = dict.fromkeys(
-    ("message_blinding", "exponent_blinding", "modulus_blinding", "masked_table"), False
-)
-_UNGUARDED = {**_UNMASKED, "fault_check": False}
+from leaklab.firmware.variants import GUARDS
+
+_UNGUARDED = dict.fromkeys(GUARDS, False)
 
 
 class Option(NamedTuple):
@@ -30,9 +29,7 @@ class Attack:
     one_trace: bool = False
     unit: str = "trace"
     has_plot: bool = True
-    build: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # the switches that it needs, where they can be had
+    build: Mapping[str, Any] = field(default_factory=dict)  # the switches that it needs, if they can be had
 
 
 def _traces(default: int, least: int = 8) -> dict[str, Option]:

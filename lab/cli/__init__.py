@@ -1,4 +1,4 @@
-"""The command line. Each module has a `COMMANDS` table, and imports heavy code only inside its commands."""
+"""The command line. Each module has a `COMMANDS` table, and loads heavy code only inside its commands."""
 
 from importlib import import_module
 

@@ -7,9 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+import leaklab
+from leaklab import analysis
+from leaklab.traces import InputError, check_output, guarding_inputs
+
 from .command import Outcome, Status, progress_bar, unmodelled_lines
 from .options import Channel, Force, PlotFile, Seed, TraceFile
-from .recorded import Call, Cycle, Fields, SamplesPerCycle, Target, runs_behind
+from .recorded import Recorded
 
 if TYPE_CHECKING:
     from leaklab.calibration import Comparison
@@ -30,32 +34,23 @@ def compare(
     file: TraceFile,
     firmware: Annotated[Path | None, Option(help=_FIRMWARE)] = None,
     model: Annotated[str | None, Option(help="A shipped model or a file. Default: the chip's own.")] = None,
-    field: Fields = None,
     secret: KeyOption = None,
     inputs: InputOption = None,
-    call: Call = None,
-    target: Target = None,
-    samples_per_cycle: SamplesPerCycle = None,
-    cycle: Cycle = None,
+    *,
+    recorded: Recorded,
     channel: Channel = None,
     plot: PlotFile = None,
     force: Force = False,
 ) -> Outcome:
     """Simulate a recording's own runs and score the model. Exits with 3 for a wrong program or inputs."""
-    from leaklab import calibration
-    from leaklab.traces import open_traces
-
-    if plot:
-        from leaklab.analysis.plots.canvas import check_figure_path, save_figure
-        from leaklab.calibration.plot import plot_comparison
-
-        check_figure_path(plot, force)
-    with open_traces(file, channel) as traces:
-        runs = runs_behind(traces, firmware, field, secret, inputs, call, target)
-        result = calibration.compare(traces, runs, model, samples_per_cycle=samples_per_cycle, cycle=cycle)
+    with leaklab.open_traces(file, channel) as traces:
+        runs = recorded.runs(traces, firmware, secret, inputs)
+        result = recorded.compare(traces, runs, model)
         plot = None if result.mean_r is None else plot
         if plot:
-            save_figure(plot_comparison(result), plot, force)
+            from leaklab.calibration.plot import plot_comparison
+
+            analysis.save_figure(plot_comparison(result), plot, force)
         lines = [result.summary(), *unmodelled_lines(runs.bench.unmodelled)]
         status = Status.DONE if result.matches and result.mean_r is not None else Status.INCONCLUSIVE
         return Outcome({**result.to_json(), "plot": plot}, "\n".join(lines), status)
@@ -65,21 +60,15 @@ def fit(
     files: Annotated[list[Path], Argument(help="Recordings of one kind of chip.", show_default=False)],
     out: ModelFile,
     firmware: Annotated[list[Path] | None, Option(help=f"{_FIRMWARE} Once, or once for each file.")] = None,
-    field: Fields = None,
     secret: KeyOption = None,
     inputs: InputOption = None,
-    call: Call = None,
-    target: Target = None,
     base: Base = None,
-    samples_per_cycle: SamplesPerCycle = None,
-    cycle: Cycle = None,
+    *,
+    recorded: Recorded,
     channel: Channel = None,
     force: Force = False,
 ) -> Outcome:
     """Fit a model to recordings of known programs, and score it on a part that is held back."""
-    from leaklab import calibration
-    from leaklab.traces import InputError, guarding_inputs, open_traces
-
     programs: Sequence[Path | None] = firmware or [None]
     if len(programs) not in (1, len(files)):
         raise InputError(f"give --firmware once, or once for each of the {len(files)} files, in their order")
@@ -87,11 +76,8 @@ def fit(
         _check_model(out, base, force)
         comparisons = []
         for file, program in zip(files, [*programs] * len(files), strict=False):
-            traces = stack.enter_context(open_traces(file, channel))
-            runs = runs_behind(traces, program, field, secret, inputs, call, target)
-            comparisons.append(
-                calibration.compare(traces, runs, samples_per_cycle=samples_per_cycle, cycle=cycle)
-            )
+            traces = stack.enter_context(leaklab.open_traces(file, channel))
+            comparisons.append(recorded.compare(traces, recorded.runs(traces, program, secret, inputs)))
         return _fitted(comparisons, out, base, force)
 
 
@@ -109,7 +95,6 @@ def calibrate(
     force: Force = False,
 ) -> Outcome:
     """Flash a program that exercises every class of instruction, record it, and fit a model to the chip."""
-    from leaklab import calibration
     from leaklab.calibration.calibrating import exercise_traces
 
     _check_model(out, base, force)
@@ -117,12 +102,11 @@ def calibrate(
         progress_bar("recording") as progress,
         exercise_traces(bench, target, traces, samples_per_cycle, seed, keep, force, progress) as recorded,
     ):
-        return _fitted([calibration.compare(recorded)], out, base, force)
+        return _fitted([leaklab.compare(recorded)], out, base, force)
 
 
 def _check_model(out: Path, base: str | None, force: bool) -> None:
     from leaklab.settings.models import choose_model
-    from leaklab.traces import check_output
 
     if base is not None:
         choose_model(base)
@@ -130,14 +114,13 @@ def _check_model(out: Path, base: str | None, force: bool) -> None:
 
 
 def _fitted(comparisons: Sequence["Comparison"], out: Path, base: str | None, force: bool) -> Outcome:
-    from leaklab import calibration
     from leaklab.settings.models import write_model
 
     for each in comparisons:
         if each.doubt:
             text = f"{each.name}: {each.summary()}\nNo model was written."
             return Outcome({**each.to_json(), "file": each.name, "out": None}, text, Status.INCONCLUSIVE)
-    result = calibration.fit(comparisons, out.stem[:100] if out.stem.isprintable() else "fitted", base)
+    result = leaklab.fit(comparisons, out.stem[:100] if out.stem.isprintable() else "fitted", base)
     write_model(result.model, out, force)
     return Outcome({**result.to_json(), "out": out}, f"{result.summary()}\nWrote {out}; use it with --model.")
 

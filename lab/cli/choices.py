@@ -2,13 +2,15 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
-from .command import Outcome, with_parameters
+import leaklab
+
+from .command import Options, Outcome, with_parameters
 from .options import Jitter, ModelName, NoiseScale
 
 Choices = dict[str, Any]  # keyword arguments of `leaklab.prepare`
@@ -53,18 +55,14 @@ def takes_model(function: Callable[..., Outcome]) -> Callable[..., Outcome]:
 
     @functools.wraps(function)
     def run(*first: Any, **arguments: Any) -> Outcome:
-        from leaklab.api.benches import open_bench
-
         if changes := {name: value for name in options if (value := arguments.pop(name)) is not None}:
-            arguments["bench"] = open_bench(arguments["bench"] or "simulator", **changes)
+            arguments["bench"] = leaklab.open_bench(arguments["bench"] or "simulator", **changes)
         return function(*first, **arguments)
 
     return with_parameters(run, inspect.signature(function).parameters.values(), options)
 
 
-def taking(
-    options: Mapping[str, tuple[Any, Any]],
-) -> Callable[[Callable[..., Outcome]], Callable[..., Outcome]]:
+def taking(options: Options) -> Callable[[Callable[..., Outcome]], Callable[..., Outcome]]:
     """Give a command these options. It gets their values together, as its first argument."""
 
     def decorate(function: Callable[..., Outcome]) -> Callable[..., Outcome]:

@@ -7,13 +7,17 @@ import logging
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, is_dataclass
 from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
+
+from leaklab.capture import BenchError
+from leaklab.firmware import SpecError, ToolchainError
+from leaklab.traces import InputError, Selection, guarding_inputs, json_value
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
@@ -34,6 +38,7 @@ VERDICT_STATUS = {"pass": Status.DONE, "leak": Status.LEAK, "inconclusive": Stat
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+Options = Mapping[str, tuple[Any, Any]]  # by name, each with its annotation and its default
 _FLAGS = {
     "as_json": (
         Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")],
@@ -127,28 +132,32 @@ def _saying_the_log() -> Iterator[None]:
         log.propagate = True
 
 
-def _guarding(arguments: Mapping[str, Any]) -> AbstractContextManager[None]:
-    from leaklab.traces import guarding_inputs
-
-    given = (arguments.get(name) for name in _INPUTS)
-    return guarding_inputs(*(path for path in given if isinstance(path, Path)))
+def _options_of(parameter: inspect.Parameter) -> Iterable[inspect.Parameter]:
+    kind = parameter.annotation
+    return inspect.signature(kind).parameters.values() if is_dataclass(kind) else [parameter]
 
 
-def _fold_text_options(arguments: dict[str, Any]) -> None:
-    from leaklab.traces import Selection
+def _call(function: Callable[..., Outcome], arguments: dict[str, Any]) -> Outcome:
+    """Before any long work, guard the inputs and check where the plot goes."""
+    inputs = (path for name in _INPUTS if isinstance(path := arguments.get(name), Path))
+    with guarding_inputs(*inputs):
+        delimiter, skip_rows = arguments.pop("delimiter", None), arguments.pop("skip_rows", 0)
+        if delimiter is not None or skip_rows:
+            arguments["channel"] = Selection(arguments["channel"], delimiter, skip_rows)
+        if arguments.get("plot"):
+            from leaklab.analysis.plots.canvas import check_figure_path
 
-    delimiter, skip_rows = arguments.pop("delimiter", None), arguments.pop("skip_rows", 0)
-    if delimiter is not None or skip_rows:
-        arguments["channel"] = Selection(arguments["channel"], delimiter, skip_rows)
+            check_figure_path(arguments["plot"], arguments["force"])
+        for name, parameter in inspect.signature(function).parameters.items():
+            if is_dataclass(parameter.annotation):
+                group = {each.name: arguments.pop(each.name) for each in _options_of(parameter)}
+                arguments[name] = parameter.annotation(**group)
+        return function(**arguments)
 
 
 def _explain(error: BaseException) -> tuple[str, Status]:
     if isinstance(error, KeyboardInterrupt):
         return "interrupted", Status.INTERRUPTED
-
-    from leaklab.capture.errors import BenchError
-    from leaklab.firmware import SpecError, ToolchainError
-    from leaklab.traces import InputError
 
     if isinstance(error, InputError | SpecError):
         return str(error), Status.BAD_INPUT
@@ -159,10 +168,10 @@ def _explain(error: BaseException) -> tuple[str, Status]:
     return f"leaklab itself failed ({type(error).__name__}: {error}); --debug shows where", Status.FAILURE
 
 
-def with_parameters(function: F, own: Iterable[inspect.Parameter], added: Mapping[str, tuple[Any, Any]]) -> F:
-    """Set the signature that Typer reads: `own`, then each added name with its (annotation, default)."""
+def with_parameters(function: F, own: Iterable[inspect.Parameter], added: Options) -> F:
+    """Set the signature that Typer reads: `own`, and then those `added`."""
     parameters = [
-        *own,
+        *(each.replace(kind=each.KEYWORD_ONLY) for each in own),
         *(
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
             for name, (annotation, default) in added.items()
@@ -174,16 +183,16 @@ def with_parameters(function: F, own: Iterable[inspect.Parameter], added: Mappin
 
 
 def command(function: Callable[..., Outcome]) -> Callable[..., None]:
-    """Turn a function that returns an Outcome into a subcommand."""
+    """Turn a function that returns an Outcome into a subcommand.
+
+    A parameter whose type is a dataclass stands for that class's fields, each of which is an option.
+    """
 
     @functools.wraps(function)
     def run(*, as_json: bool, debug: bool, **arguments: Any) -> None:
-        from leaklab.traces import json_value
-
         try:
-            with _saying_the_log(), _guarding(arguments):
-                _fold_text_options(arguments)
-                outcome = function(**arguments)
+            with _saying_the_log():
+                outcome = _call(function, arguments)
             document = json.dumps(outcome.data, default=json_value, allow_nan=False)
         except (Exception, KeyboardInterrupt) as error:
             message, status = _explain(error)
@@ -201,4 +210,5 @@ def command(function: Callable[..., Outcome]) -> Callable[..., None]:
         raise typer.Exit(outcome.status)
 
     own = inspect.signature(function).parameters
-    return with_parameters(run, own.values(), _TEXT_OPTIONS | _FLAGS if "channel" in own else _FLAGS)
+    options = (each for parameter in own.values() for each in _options_of(parameter))
+    return with_parameters(run, options, _TEXT_OPTIONS | _FLAGS if "channel" in own else _FLAGS)

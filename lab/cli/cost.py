@@ -5,6 +5,12 @@ from typing import Annotated
 
 from typer import Option
 
+import leaklab
+from leaklab import analysis
+from leaklab.firmware.chips import BUILD_TARGETS, find_chip
+from leaklab.firmware.names import look_up
+from leaklab.traces import InputError, check_output
+
 from .choices import Choices
 from .command import Outcome, progress_bar
 from .options import Force, PlotFile, Seed
@@ -37,8 +43,6 @@ def _names(values: list[str] | None) -> list[str] | None:
 
 
 def _numbers(values: list[str] | None, option: str) -> list[int] | None:
-    from leaklab.traces import InputError
-
     try:
         return [int(name) for name in _names(values) or ()] or None
     except ValueError:
@@ -69,15 +73,10 @@ def overhead(
     force: Force = False,
 ) -> Outcome:
     """Compare cycles, time, flash and RAM over variants, key sizes and chips."""
-    import leaklab
-    from leaklab.analysis.plots.canvas import check_figure_path, save_figure
     from leaklab.cost.overhead import measure
     from leaklab.cost.published import published_specs
-    from leaklab.firmware import SCHEMES, Spec, find_chip
-    from leaklab.firmware.chips import BUILD_TARGETS
-    from leaklab.firmware.names import look_up
+    from leaklab.firmware import SCHEMES, Spec
     from leaklab.reporting.tables import write_csv
-    from leaklab.traces import InputError, check_output
 
     names = _names(target) or []
     targets = (
@@ -100,8 +99,6 @@ def overhead(
         raise InputError("--kernels gives a table of its own; leave out --published and --plot")
     if csv:
         check_output(csv, force)
-    if plot:
-        check_figure_path(plot, force)
 
     result: leaklab.KernelCosts | leaklab.Overhead
     with progress_bar("overhead") as progress:
@@ -122,7 +119,7 @@ def overhead(
     if csv:
         write_csv(result.to_json()["rows"], csv, force)
     if plot and isinstance(result, leaklab.Overhead):
-        save_figure(leaklab.plot_overhead(result), plot, force)
+        analysis.save_figure(leaklab.plot_overhead(result), plot, force)
     return Outcome({**result.to_json(), "csv": csv, "plot": plot}, result.table())
 
 
@@ -133,8 +130,6 @@ def profile(
     seed: Seed = 0,
 ) -> Outcome:
     """Count one operation's cycles by function."""
-    import leaklab
-
     subject = choose_subject(choices, seed)
     result = leaklab.profile(subject, phase, seed)
     return Outcome({**subject.describe(), **result.to_json()}, result.table())

@@ -5,9 +5,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+import leaklab.traces
+from leaklab import analysis
+from leaklab.traces import InputError
+
 from .command import Outcome, progress_bar, unmodelled_lines
 from .numbers import parse_numbers
 from .options import Channel, Force, PlotFile, SampleWindow, TraceFile
+from .recorded import is_file
 
 if TYPE_CHECKING:
     from leaklab.analysis import CpaResult
@@ -39,16 +44,10 @@ def cpa(
     force: Force = False,
 ) -> Outcome:
     """Recover a key by correlation power analysis, a byte at a time."""
-    from leaklab import analysis
     from leaklab.analysis.attacks.cpa.inputs import byte_rows
     from leaklab.analysis.attacks.cpa.models import hypotheses_of
-    from leaklab.traces import open_traces
 
-    if plot:
-        from leaklab.analysis.plots.canvas import check_figure_path, save_figure
-
-        check_figure_path(plot, force)
-    with open_traces(file, channel) as traces, progress_bar("Correlating") as progress:
+    with leaklab.open_traces(file, channel) as traces, progress_bar("Correlating") as progress:
         predicts = hypotheses_of(model)
         inputs = byte_rows(traces, _values(traces, value), predicts.fields)
         result = analysis.cpa(
@@ -62,7 +61,7 @@ def cpa(
             progress=progress,
         )
     if plot:
-        save_figure(analysis.plot_cpa(result), plot, force)
+        analysis.save_figure(analysis.plot_cpa(result), plot, force)
     lines = [*_rows(result), "", result.summary(), result.conclusion(), *unmodelled_lines(result.unmodelled)]
     return Outcome({**result.to_json(), "plot": plot}, "\n".join(lines))
 
@@ -76,26 +75,20 @@ def _rows(result: "CpaResult") -> list[str]:
 
 
 def _is_file(traces: "TraceSet", text: str | None) -> bool:
-    """A key in hex may be too long for a file's name."""
-    return text is not None and text not in traces.metadata and len(text) < 256 and Path(text).is_file()
+    return text is not None and text not in traces.metadata and is_file(text)
 
 
 def _values(traces: "TraceSet", value: str | None) -> Any:
-    from leaklab.traces.byte_rows import read_byte_rows
-
     if value is None or not _is_file(traces, value):
         return value
-    rows = read_byte_rows(Path(value))
+    rows = leaklab.traces.read_byte_rows(Path(value))
     return rows[0] if len(rows) == 1 else rows
 
 
 def _truth(traces: "TraceSet", truth: str | None) -> Any:
-    from leaklab.traces import InputError
-    from leaklab.traces.byte_rows import read_byte_rows
-
     if truth is None or not _is_file(traces, truth):
         return truth
-    rows = read_byte_rows(Path(truth))
+    rows = leaklab.traces.read_byte_rows(Path(truth))
     if rows.shape[1] == 1:
         return rows
     if (rows != rows[0]).any():

@@ -5,10 +5,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import leaklab
+from leaklab.traces import InputError
+
 from .choices import Choices, taking
 from .command import Outcome, progress_bar
 from .options import Force, Jitter, ModelName, NoiseScale
-from .subject import CallText, FirmwareFile
+from .subject import YOURS
 
 Out = Annotated[Path | None, Option(help="The folder for plots and results. Default: results/NAME.")]
 
@@ -23,10 +26,9 @@ _CHANGES = {
     "noise_scale": (NoiseScale, None),
     "jitter": (Jitter, None),
 }
-_YOURS = {"firmware": (FirmwareFile, None), "call": (CallText, None)}
 
 
-@taking(_CHANGES | _YOURS)
+@taking(_CHANGES | YOURS)
 def run(
     changes: Choices,
     config: Annotated[
@@ -48,15 +50,13 @@ def demo(changes: Choices, out: Out = None, force: Force = False) -> Outcome:
 def _run(config: str, changes: Choices, out: Path | None, force: bool) -> Outcome:
     from rich.console import Group
 
-    from leaklab.experiments.config import load_experiment
-    from leaklab.experiments.runner import run_experiment
-
-    results = run_experiment(load_experiment(config, **changes), out, force=force, tasks=progress_bar)
+    experiment = leaklab.load_experiment(config, **changes)
+    results = leaklab.run_experiment(experiment, out, force=force, tasks=progress_bar)
     text = Group("", results.table(), f"Plots and results are in {results.folder}")
     return Outcome({**results.to_json(), "out": results.folder}, text)
 
 
-@taking(_CHANGES | _YOURS)
+@taking(_CHANGES | YOURS)
 def report(
     changes: Choices,
     files: Annotated[
@@ -71,9 +71,7 @@ def report(
     force: Force = False,
 ) -> Outcome:
     """Attack and test our variants, your firmware or your recordings, and write the evidence as one page."""
-    import leaklab
     from leaklab.reporting.page import choose_experiment
-    from leaklab.traces import InputError
 
     def is_config(name: str) -> bool:
         suffix = Path(name).suffix.lower()

@@ -7,11 +7,15 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
+
+import leaklab.traces
+from leaklab import analysis
+from leaklab.traces import InputError
 
 from .command import Outcome, progress_bar, say
 from .numbers import parse_numbers
-from .options import Channel, Force, SampleWindow, TraceFile, TraceIndex
+from .options import Channel, Force, NewFile, SampleWindow, TraceFile, TraceIndex
 
 
 class Unequal(StrEnum):
@@ -21,9 +25,7 @@ class Unequal(StrEnum):
 
 def info(file: TraceFile, channel: Channel = None) -> Outcome:
     """Describe a trace file: its size, source, channels and metadata."""
-    from leaklab.traces import describe_traces
-
-    facts = describe_traces(file, channel)
+    facts = leaklab.traces.describe_traces(file, channel)
     rows = _info_rows(facts)
     width = min(24, max(len(name) for name, _ in rows))
     lines = (f"{name:{width}}  {value}" for name, value in rows)
@@ -81,23 +83,22 @@ def plot(
     mean: Annotated[bool, Option("--mean", help="The same as --traces all.")] = False,
 ) -> Outcome:
     """Draw one trace, or several and their mean."""
-    from leaklab.analysis.plots.canvas import check_figure_path, save_figure
-    from leaklab.analysis.plots.traces import plot_trace, plot_traces
-    from leaklab.traces import InputError, open_traces
+    from leaklab.analysis.plots.canvas import check_figure_path
 
     several = several or ("all" if mean else None)
     if several and trace:
         raise InputError("give --trace for one trace or --traces for several, not both")
     out = out or _plot_name(file, channel, trace and f"trace{trace}", several and f"traces{several}", window)
     check_figure_path(out, force)
-    with open_traces(file, channel) as traces, progress_bar("Reading") as progress:
+    with leaklab.open_traces(file, channel) as traces, progress_bar("Reading") as progress:
         name = file.resolve().name + (f", channel {channel}" if channel else "")
         if several:
             rows = parse_numbers("--traces", several, len(traces))
-            figure, drawn = plot_traces(traces, rows, window, name, progress), f"{len(rows):,} traces"
+            figure = analysis.plot_traces(traces, rows, window, name, progress)
         else:
-            figure, drawn = plot_trace(traces, trace, window, name, progress), f"trace {trace}"
-        save_figure(figure, out, force)
+            figure = analysis.plot_trace(traces, trace, window, name, progress)
+        analysis.save_figure(figure, out, force)
+    drawn = f"{len(rows):,} traces" if several else f"trace {trace}"
     facts = {"plot": out, "traces": len(traces), "samples": traces.samples.shape[1], "source": traces.source}
     return Outcome({**facts, "trace": trace}, f"Drew {drawn} ({traces.source}) to {out}")
 
@@ -111,7 +112,7 @@ def _plot_name(file: Path, *choices: object) -> Path:
 
 def convert(
     file: TraceFile,
-    out: Annotated[Path, Argument(help="The new file: .h5, .npz, .npy, .trs or .csv.", show_default=False)],
+    out: NewFile,
     channel: Channel = None,
     unequal: Annotated[
         Unequal,
@@ -120,10 +121,8 @@ def convert(
     force: Force = False,
 ) -> Outcome:
     """Write traces in another format, chosen by the suffix."""
-    from leaklab.traces import convert_traces
-
     with progress_bar("Converting") as progress:
-        saved = convert_traces(
+        saved = leaklab.traces.convert_traces(
             file, out, channel=channel, unequal=unequal.value, force=force, progress=progress
         )
     for note in saved.notes:

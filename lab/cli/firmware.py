@@ -1,9 +1,17 @@
 """Commands that build and run firmware: build, keygen, exec, capture."""
 
+import json
+import secrets
+from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
+
+import leaklab
+from leaklab.firmware.cache import cache_folder
+from leaklab.traces import InputError
 
 from .choices import Choices, takes_choices, takes_model
 from .command import Outcome, progress_bar, unmodelled_lines
@@ -19,21 +27,18 @@ def build(
     force: Force = False,
 ) -> Outcome:
     """Build a firmware image. Without --out it goes to the cache."""
-    from leaklab.api.operations import prepare, save_image
-    from leaklab.firmware.cache import cache_folder
 
-    operation = prepare(**choices, seed=seed)
+    operation = leaklab.prepare(**choices, seed=seed)
     image = operation.image
     if out is None and image.key_in_flash and choices["key"]:
-        from leaklab.traces import InputError
-
         raise InputError("this image holds the private key in its flash; say with --out where it may go")
-    paths = save_image(operation, out or cache_folder() / "builds" / image.digest[:16], force or out is None)
+    folder = out or cache_folder() / "builds" / image.digest[:16]
+    paths = leaklab.save_image(operation, folder, force or out is None)
     sizes = {"flash_bytes": image.flash_bytes, "static_bytes": image.static_bytes}
     lines = [
         f"{operation.spec}, with the {image.multiplier} kernels",
         f"{image.flash_bytes:,} bytes of flash, {image.static_bytes:,} bytes of static data",
-        *["RAM is short, so the key is part of this image"] * image.key_in_flash,
+        *(["RAM is short, so the key is part of this image"] if image.key_in_flash else []),
         *map(str, paths.values()),
     ]
     return Outcome({**image.describe(), **sizes, **paths}, "\n".join(lines))
@@ -52,8 +57,6 @@ def keygen(
     force: Force = False,
 ) -> Outcome:
     """Make a key for experiments. Never use it to protect anything."""
-    import json
-    import secrets
 
     from leaklab.capture.schemes.keys import generate_key, hex_fields, write_key
 
@@ -69,10 +72,9 @@ def keygen(
 @takes_subject(values=True)
 def execute(choices: Choices, bench: BenchName = "simulator", seed: Seed = 0) -> Outcome:
     """Run one operation and show its result and cost."""
-    from leaklab.api import operations
 
     subject = choose_subject(choices, seed)
-    done = operations.execute(subject, bench, seed)
+    done = leaklab.execute(subject, bench, seed)
     rows = [
         *((name, value.hex()) for name, value in done.fields.items()),
         ("output", done.output.hex()),
@@ -86,9 +88,6 @@ def execute(choices: Choices, bench: BenchName = "simulator", seed: Seed = 0) ->
 
 
 def _parse_rate(text: str | None) -> float | None:
-    from fractions import Fraction
-
-    from leaklab.traces import InputError
 
     try:
         return None if text is None else float(Fraction(text[:40].lower().replace("e", "?")))
@@ -98,32 +97,37 @@ def _parse_rate(text: str | None) -> float | None:
         ) from None
 
 
+@dataclass(frozen=True)
+class CampaignOptions:
+    traces: Annotated[int, Option(help="How many traces, both classes together.")] = 1
+    plan: Annotated[str, Option(help="repeat, input, exponent, key or special.")] = "repeat"
+    phase: Annotated[str, Option(help="What raises the trigger: blind, core, unblind or all.")] = "core"
+    iterations: Annotated[
+        str | None, Option(metavar="A:B", help="Only these passes of the exponent loop.")
+    ] = None
+    function: Annotated[
+        str | None, Option(metavar="NAME", help="Only from this function's entry to its return.")
+    ] = None
+    calls: Annotated[
+        str | None, Option(metavar="A:B", help="With --function: only calls A up to B. Default: all.")
+    ] = None
+    window: SampleWindow = None
+    samples_per_cycle: Annotated[
+        str | None,
+        Option(metavar="RATE", help="Such as 4 or 1/16. Default: 1, or less for a very long trace."),
+    ] = None
+    store_key: Annotated[bool, Option("--store-key", help="Put each trace's secrets in the file.")] = False
+    annotate: Annotated[bool, Option("--annotate", help="Store where each Montgomery operation starts.")] = (
+        False
+    )
+
+
 @takes_subject()
 @takes_model
 def capture(
     choices: Choices,
     out: Annotated[Path, Option(help="The HDF5 file to write.", show_default=False)],
-    traces: Annotated[int, Option(help="How many traces, both classes together.")] = 1,
-    plan: Annotated[str, Option(help="repeat, input, exponent, key or special.")] = "repeat",
-    phase: Annotated[str, Option(help="What raises the trigger: blind, core, unblind or all.")] = "core",
-    iterations: Annotated[
-        str | None, Option(metavar="A:B", help="Only these passes of the exponent loop.")
-    ] = None,
-    function: Annotated[
-        str | None, Option(metavar="NAME", help="Only from this function's entry to its return.")
-    ] = None,
-    calls: Annotated[
-        str | None, Option(metavar="A:B", help="With --function: only calls A up to B. Default: all.")
-    ] = None,
-    window: SampleWindow = None,
-    samples_per_cycle: Annotated[
-        str | None,
-        Option(metavar="RATE", help="Such as 4 or 1/16. Default: 1, or less for a very long trace."),
-    ] = None,
-    store_key: Annotated[bool, Option("--store-key", help="Put each trace's secrets in the file.")] = False,
-    annotate: Annotated[
-        bool, Option("--annotate", help="Store where each Montgomery operation starts.")
-    ] = False,
+    options: CampaignOptions,
     bench: BenchName = "simulator",
     cluster: ClusterAddress = None,
     seed: Seed = 0,
@@ -133,25 +137,15 @@ def capture(
     force: Force = False,
 ) -> Outcome:
     """Record power traces into an HDF5 file."""
-    from leaklab.api.operations import record
     from leaklab.capture.simulator import model_of
 
     operation = choose_subject(choices, seed)
     with progress_bar("capture") as progress:
-        stored = record(
+        given = vars(options) | {"samples_per_cycle": _parse_rate(options.samples_per_cycle), "seed": seed}
+        stored = leaklab.record(
             operation,
             out,
-            traces=traces,
-            plan=plan,
-            phase=phase,
-            iterations=iterations,
-            function=function,
-            calls=calls,
-            window=window,
-            seed=seed,
-            samples_per_cycle=_parse_rate(samples_per_cycle),
-            store_key=store_key,
-            annotate=annotate,
+            **given,
             bench=bench,
             cluster=cluster,
             resume=resume,

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import leaklab
+
 from .command import Outcome, Status, progress_bar, say
 from .options import ClusterAddress
 
@@ -26,10 +28,8 @@ def gate(
     ] = False,
 ) -> Outcome:
     """Run a list of leakage checks for CI. Exits with 0 only if each gives the verdict that it expects."""
-    from leaklab.gate import run_gate
-
     with progress_bar("gate") as progress:
-        result = run_gate(
+        result = leaklab.run_gate(
             config,
             out,
             junit=junit,

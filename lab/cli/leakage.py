@@ -1,14 +1,19 @@
 """`tvla` and `snr`."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+import leaklab.traces
+from leaklab import analysis
+from leaklab.traces import InputError
+
 from .command import VERDICT_STATUS, Outcome, progress_bar, unmodelled_lines
 from .options import Channel, ClusterAddress, Force, PlotFile, SampleWindow, TraceFile
-from .recorded import Call, Cycle, Fields, SamplesPerCycle, Target, comparison_of, is_file, runs_behind
+from .recorded import Recorded, hex_or_rows
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -48,25 +53,17 @@ def tvla(
     firmware: Annotated[
         Path | None, Option(help="Your firmware's config: for imported traces, or if it has moved.")
     ] = None,
-    call: Call = None,
-    target: Target = None,
-    field: Fields = None,
     model: Annotated[
         str | None, Option(help="For --locate on a recording: the model to align by. Default: the chip's.")
     ] = None,
-    samples_per_cycle: SamplesPerCycle = None,
-    cycle: Cycle = None,
+    *,
+    recorded: Recorded,
     channel: Channel = None,
     cluster: ClusterAddress = None,
     plot: PlotFile = None,
     force: Force = False,
 ) -> Outcome:
     """Test whether two classes of traces differ. Exits with 0 for a pass, 1 for a leak, 3 if inconclusive."""
-    import leaklab
-    from leaklab import analysis
-    from leaklab.traces import InputError, open_traces, read_labels
-
-    _check_plot(plot, force)
     if value is None and (byte, bit, equals) != (None, None, None):
         raise InputError("--byte, --bit and --equals split by an intermediate value; name it with --value")
     if value is not None and (labels or random):
@@ -75,17 +72,17 @@ def tvla(
         raise InputError(f"{file} is given as both classes, so no test could tell them apart")
     if (locate or firmware) and random:
         raise InputError("--locate and --firmware take one file, with --labels if it has none")
-    aligning: dict[str, Any] = {"model": model, "samples_per_cycle": samples_per_cycle, "cycle": cycle}
-    if not locate and (any([*aligning.values(), call, target]) or ((key or field) and not _is_keyed(value))):
+    aligning = model or replace(recorded, field=None)
+    if not locate and (aligning or ((key or recorded.field) and not _is_keyed(value))):
         raise InputError(
             "--key, --field, --call, --target, --model, --samples-per-cycle and --cycle go with --locate"
         )
-    classes = read_labels(labels) if labels else None
-    with open_traces(file, channel) as traces, progress_bar("testing") as progress:
+    classes = leaklab.traces.read_labels(labels) if labels else None
+    with leaklab.open_traces(file, channel) as traces, progress_bar("testing") as progress:
         if value is not None:
-            values = _values(traces, value, byte, key, firmware, field, call, target)
+            values = _values(traces, value, byte, key, firmware, recorded)
             classes = analysis.partition(values, bit=bit, equals=_hex(equals))
-        comparison = comparison_of(traces, firmware, field, key, call, target, **aligning) if locate else None
+        comparison = recorded.aligned(traces, firmware, key, model) if locate else None
         test = (
             partial(analysis.tvla, traces)
             if cluster is None
@@ -107,10 +104,8 @@ def tvla(
             result = leaklab.check_in_step(traces, result, classes, firmware=firmware)
         culprits = None
         if locate:
-            from leaklab.attribution import locate_leaks
-
             how: dict[str, Any] = {"firmware": firmware, "key": key, "comparison": comparison}
-            culprits = locate_leaks(traces, result, classes, progress=progress, **how)
+            culprits = leaklab.locate_leaks(traces, result, classes, progress=progress, **how)
     lines = [result.summary(), *(f"Note: {note}." for note in result.notes)]
     lines += unmodelled_lines(result.unmodelled)
     lines += [culprits.text()] if culprits and (culprits.found or culprits.notes) else []
@@ -118,9 +113,7 @@ def tvla(
         peaks = (f"order {each.order}: {each.max_t:7.2f} ({each.threshold:.2f})" for each in point.orders)
         lines.append(f"{point.traces:>9,} traces, largest |t| (threshold) at {', '.join(peaks)}")
     if plot:
-        from leaklab.analysis.plots.canvas import save_figure
-
-        save_figure(analysis.plot_tvla(result), plot, force)
+        analysis.save_figure(analysis.plot_tvla(result), plot, force)
     data = {**result.to_json(), "plot": plot, **({"culprits": culprits.to_json()} if culprits else {})}
     return Outcome(data, "\n".join(lines), VERDICT_STATUS[result.verdict])
 
@@ -139,27 +132,14 @@ def snr(
     force: Force = False,
 ) -> Outcome:
     """Find where an intermediate value shows, by each sample's signal-to-noise ratio."""
-    from leaklab import analysis
-    from leaklab.traces import open_traces
-
-    _check_plot(plot, force)
-    with open_traces(file, channel) as traces, progress_bar("measuring") as progress:
-        values = _values(traces, value, byte, key)
+    with leaklab.open_traces(file, channel) as traces, progress_bar("measuring") as progress:
+        values = _values(traces, value, byte, key, None, Recorded())
         result = analysis.snr(
             traces, analysis.hamming_weight(values) if weight else values, window=window, progress=progress
         )
     if plot:
-        from leaklab.analysis.plots.canvas import save_figure
-
-        save_figure(analysis.plot_snr(result), plot, force)
+        analysis.save_figure(analysis.plot_snr(result), plot, force)
     return Outcome({**result.to_json(), "plot": plot}, result.summary())
-
-
-def _check_plot(plot: Path | None, force: bool) -> None:
-    if plot:
-        from leaklab.analysis.plots.canvas import check_figure_path
-
-        check_figure_path(plot, force)
 
 
 def _is_keyed(value: str | None) -> bool:
@@ -168,23 +148,13 @@ def _is_keyed(value: str | None) -> bool:
     return value is not None and value.lower() in KEYED
 
 
-def _keys(
-    traces: "TraceSet",
-    key: str | None,
-    firmware: Path | None,
-    fields: list[str] | None,
-    call: str | None,
-    target: str | None,
-) -> Any:
+def _keys(traces: "TraceSet", key: str | None, firmware: Path | None, recorded: Recorded) -> Any:
     """From the command line; or else each run's own, where the runs can be made again."""
-    from leaklab.traces import InputError
-    from leaklab.traces.byte_rows import read_byte_rows
-
     if key is not None:
-        return read_byte_rows(Path(key)) if is_file(key) else key
-    if not (firmware or fields or "firmware_config" in traces.attributes):
+        return hex_or_rows(key)
+    if not (firmware or recorded.field or "firmware_config" in traces.attributes):
         return None
-    runs = runs_behind(traces, firmware, fields, None, None, call, target)
+    runs = recorded.runs(traces, firmware)
     secrets = [runs.subject.secrets(runs.values(row)) for row in range(len(traces))]
     if unknown := set(runs.unknown).intersection(*secrets[:1]):
         raise InputError(f"nothing gives {' or '.join(sorted(unknown))}; give the key in hex with --key")
@@ -196,29 +166,20 @@ def _values(
     value: str,
     byte: int | None,
     key: str | None,
-    firmware: Path | None = None,
-    fields: list[str] | None = None,
-    call: str | None = None,
-    target: str | None = None,
+    firmware: Path | None,
+    recorded: Recorded,
 ) -> "NDArray[Any]":
-    from leaklab.analysis import intermediate
-    from leaklab.traces import open_traces
-
     if value not in traces.metadata and _is_keyed(value):
-        from leaklab.analysis.leakage.keyed import keyed_values
-
-        keys = _keys(traces, key, firmware, fields, call, target)
-        return intermediate(traces, keyed_values(traces, value, keys), byte)
+        keys = _keys(traces, key, firmware, recorded)
+        return analysis.intermediate(traces, analysis.keyed_values(traces, value, keys), byte)
     if value in traces.metadata or not Path(value).is_file():
-        return intermediate(traces, value, byte)
-    with open_traces(Path(value)) as file:
+        return analysis.intermediate(traces, value, byte)
+    with leaklab.open_traces(Path(value)) as file:
         table = file.samples[:, :]
-    return intermediate(traces, table[0] if len(table) == 1 else table, byte)
+    return analysis.intermediate(traces, table[0] if len(table) == 1 else table, byte)
 
 
 def _hex(text: str | None) -> int | None:
-    from leaklab.traces import InputError
-
     try:
         return None if text is None else int(text, 16)
     except ValueError:

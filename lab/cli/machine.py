@@ -1,8 +1,13 @@
 """`list`, `doctor` and `toolchain install`."""
 
+from dataclasses import asdict
 from typing import Annotated
 
 from typer import Argument
+
+import leaklab
+from leaklab.firmware import find_toolchain
+from leaklab.firmware.names import look_up
 
 from .command import Outcome, Status, say
 
@@ -13,11 +18,9 @@ def list_all(
     """List the targets, variants, multipliers, plans, benches and experiments."""
     from rich.console import Group
 
-    from leaklab.api.inventory import catalogue
-    from leaklab.firmware.names import look_up
     from leaklab.reporting.tables import Table
 
-    lists = catalogue()
+    lists = leaklab.catalogue()
     if kind:
         lists = {kind.lower(): look_up("list", kind, lists)}
     tables = [
@@ -34,11 +37,8 @@ def list_all(
 
 def doctor() -> Outcome:
     """Check the compilers, the simulator and the optional extras."""
-    from dataclasses import asdict
 
-    from leaklab.api import health
-
-    checks = health.doctor()
+    checks = leaklab.doctor()
     healthy = all(check.ok for check in checks if check.required)
     lines = [
         f"{'ok' if check.ok else 'FAILED' if check.required else 'optional':9}{check.name:18}{check.detail}"
@@ -50,7 +50,6 @@ def doctor() -> Outcome:
 
 def install(name: Annotated[str, Argument(help="avr, msp430 or arm.")] = "avr") -> Outcome:
     """Install a cross compiler, unless there is one."""
-    from leaklab.firmware import find_toolchain
 
     toolchain = find_toolchain(name)
     compiler = toolchain.install(say)

@@ -2,11 +2,11 @@
 
 import re
 
+from leaklab.traces import InputError
+
 
 def parse_numbers(flag: str, text: str, count: int) -> list[int]:
     """Such as `0:4,7`, `10:` or `all`, among `count` things."""
-    from leaklab.traces import InputError
-
     numbers: dict[int, None] = {}
     for part in (":" if text.strip().lower() == "all" else text).split(","):
         span = re.fullmatch(r"\s*(?:(\d{1,12})|(\d{0,12})\s*:\s*(\d{0,12}))\s*", part)

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 TraceFile = Annotated[Path, Argument(help="A file of traces.", show_default=False)]
+NewFile = Annotated[Path, Argument(help="The new file: .h5, .npz, .npy, .trs or .csv.", show_default=False)]
 TraceIndex = Annotated[int, Option("--trace", help="Which trace, counted from 0.")]
 SampleWindow = Annotated[str | None, Option("--window", metavar="A:B", help="Only samples A up to B.")]
 Channel = Annotated[

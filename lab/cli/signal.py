@@ -6,16 +6,18 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
+
+import leaklab.traces
+from leaklab import analysis
+from leaklab.traces import InputError, check_output
 
 from .command import Outcome, progress_bar, say
-from .options import Channel, Force, PlotFile, SampleWindow, TraceFile
-from .recorded import Call, Cycle, Fields, SamplesPerCycle, Target, comparison_of
+from .options import Channel, Force, NewFile, PlotFile, SampleWindow, TraceFile
+from .recorded import Recorded
 
 if TYPE_CHECKING:
     from leaklab.traces import TraceSet
-
-NewFile = Annotated[Path, Argument(help="The new file: .h5, .npz, .npy, .trs or .csv.", show_default=False)]
 
 _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9}
 _UNLIKE = 0.5  # the correlation below which a trace may not have found its place
@@ -32,11 +34,10 @@ def filter_file(
     force: Force = False,
 ) -> Outcome:
     """Filter traces, with no delay."""
-    from leaklab.analysis import filter_traces
 
     with _open(file, channel, out, force) as traces:
         edges = {"lowpass": _cut_off(lowpass, traces), "highpass": _cut_off(highpass, traces)}
-        return _save(filter_traces(traces, **edges), out, force, edges)
+        return _save(analysis.filter_traces(traces, **edges), out, force, edges)
 
 
 def resample(
@@ -47,8 +48,6 @@ def resample(
     force: Force = False,
 ) -> Outcome:
     """Change the sample rate of traces."""
-    from leaklab import analysis
-
     with _open(file, channel, out, force) as traces:
         return _save(analysis.resample(traces, ratio), out, force, {"ratio": ratio})
 
@@ -67,12 +66,6 @@ def align(
     force: Force = False,
 ) -> Outcome:
     """Bring traces into step with one of them."""
-    from leaklab import analysis
-
-    if plot:
-        from leaklab.analysis.plots.canvas import check_figure_path, save_figure
-
-        check_figure_path(plot, force)
     with _open(file, channel, out, force) as traces:
         with progress_bar("Matching") as progress:
             found = analysis.align(
@@ -88,7 +81,7 @@ def align(
         facts = {"shifts": found.shifts.tolist(), "likeness": found.likeness.round(4).tolist(), "plot": plot}
         outcome = _save(found.traces, out, force, facts)
         if plot:
-            save_figure(analysis.plot_alignment(found), plot, force)
+            analysis.save_figure(analysis.plot_alignment(found), plot, force)
     return outcome
 
 
@@ -111,37 +104,21 @@ def cut(
     key: Annotated[
         str | None, Option(help="For --function: our firmware's key file, or hex for your secret fields.")
     ] = None,
-    call: Call = None,
-    target: Target = None,
-    field: Fields = None,
-    samples_per_cycle: SamplesPerCycle = None,
-    cycle: Cycle = None,
+    *,
+    recorded: Recorded,
     channel: Channel = None,
     force: Force = False,
 ) -> Outcome:
     """Cut long traces into one trace for each operation."""
-    import leaklab
-    from leaklab import analysis
-    from leaklab.traces import InputError
-
     if [stride, pattern, function].count(None) != 2:
         raise InputError("cut by one of --stride, --pattern and --function")
-    if function is None and any([firmware, key, call, target, field, samples_per_cycle, cycle]):
+    if function is None and (firmware or key or recorded):
         raise InputError("the options that say what was recorded, such as --firmware, go with --function")
     with _open(file, channel, out, force) as traces:
         with progress_bar("Finding") as progress:
             common: dict[str, Any] = {"length": length, "window": window, "progress": progress}
             if function is not None:
-                comparison = comparison_of(
-                    traces,
-                    firmware,
-                    field,
-                    key,
-                    call,
-                    target,
-                    samples_per_cycle=samples_per_cycle,
-                    cycle=cycle,
-                )
+                comparison = recorded.aligned(traces, firmware, key)
                 found = leaklab.cut_at_function(
                     traces, function, firmware=firmware, key=key, comparison=comparison, **common
                 )
@@ -157,19 +134,16 @@ def cut(
 
 
 def _open(file: Path, channel: str | None, out: Path, force: bool) -> "TraceSet":
-    from leaklab.traces import check_output, open_traces
     from leaklab.traces.formats import writer_for
 
     writer_for(out)
     check_output(out, force)
-    return open_traces(file, channel)
+    return leaklab.open_traces(file, channel)
 
 
 def _save(traces: "TraceSet", out: Path, force: bool, facts: dict[str, Any]) -> Outcome:
-    from leaklab.traces import save_traces
-
     with progress_bar("Writing") as progress:
-        saved = save_traces(traces, out, unequal="pad", force=force, progress=progress)
+        saved = leaklab.traces.save_traces(traces, out, unequal="pad", force=force, progress=progress)
     for note in saved.notes:
         say(f"note: {note}")
     step = traces.attributes["processing"][-1]
@@ -179,8 +153,6 @@ def _save(traces: "TraceSet", out: Path, force: bool, facts: dict[str, Any]) -> 
 
 def _cut_off(text: str | None, traces: "TraceSet") -> float | None:
     """A frequency as a fraction of the sample rate."""
-    from leaklab.traces import InputError
-
     if text is None:
         return None
     match = re.fullmatch(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,3})?)\s*(?:([kmg]?)(hz))?\s*", text.lower())

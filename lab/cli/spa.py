@@ -1,67 +1,34 @@
 """`leaklab spa`: the exponent from one trace."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
-from .attacks import Control, run_attack
-from .choices import Choices, takes_model
+from .attacks import VictimFile, attack_command, run_attack
+from .choices import Choices
 from .command import Outcome
-from .options import BenchName, Channel, Force, PlotFile, SampleWindow, Seed, TraceIndex
-from .subject import takes_subject
+
+Direction = Annotated[
+    str | None, Option(help="The order in which the loop takes the bits: left-to-right or right-to-left.")
+]
+Algorithm = Annotated[
+    str | None, Option(help="binary (square-and-multiply, double-and-add) or sliding-window.")
+]
+PublicKey = Annotated[
+    Path | None,
+    Option(help="An RSA key file, to search doubtful bits and confirm. Default: the key in a capture."),
+]
+_OPTIONS = {"direction": (Direction, None), "algorithm": (Algorithm, None), "public_key": (PublicKey, None)}
 
 
-@takes_subject("nonce", values=True)
-@takes_model
-def spa(
-    choices: Choices,
-    file: Annotated[
-        Path | None, Argument(help="A file of traces, in place of a victim on the bench.")
-    ] = None,
-    trace: TraceIndex = 0,
-    window: SampleWindow = None,
-    direction: Annotated[
-        str | None,
-        Option(help="The order in which the loop takes the bits: left-to-right or right-to-left."),
-    ] = None,
-    algorithm: Annotated[
-        str | None, Option(help="binary (square-and-multiply, double-and-add) or sliding-window.")
-    ] = None,
-    public_key: Annotated[
-        Path | None,
-        Option(help="An RSA key file, to search doubtful bits and confirm. Default: the key in a capture."),
-    ] = None,
-    channel: Channel = None,
-    control: Control = True,
-    bench: BenchName = "simulator",
-    seed: Seed = 0,
-    plot: PlotFile = None,
-    force: Force = False,
-) -> Outcome:
+def spa(choices: Choices, file: VictimFile = None, **options: Any) -> Outcome:
     """Read the exponent from one trace by simple power analysis.
 
     With a file or --firmware, --bits is the exponent's length, or the number of the loop's passes.
     """
-    choices = dict(choices)
     bits = choices.pop("bits", None) if file or choices.get("firmware") else None
-    done = run_attack(
-        "spa",
-        choices,
-        file,
-        bench,
-        seed,
-        plot,
-        force,
-        channel=channel,
-        trace=trace,
-        window=window,
-        public_key=public_key,
-        control=control,
-        direction=direction,
-        algorithm=algorithm,
-        bits=bits,
-    )
+    done = run_attack("spa", choices, file, bits=bits, **options)
     lines = [str(done.text)]
     if done.data["exponent"] is None:
         lines += [
@@ -71,4 +38,4 @@ def spa(
     return Outcome(done.data, "\n".join(lines))
 
 
-COMMANDS = {"spa": spa}
+COMMANDS = {"spa": attack_command("spa", spa, _OPTIONS)}

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import leaklab
+from leaklab.traces import InputError
+
 from .choices import OPTIONS, Choices, option, taking
 from .command import Outcome, say
 
@@ -18,19 +21,14 @@ CallText = option(
     str | None, "--call", 'For an image: what to run, as "verify(key=secret:16, tag=random:16)".'
 )
 
-_YOURS = {"firmware": (FirmwareFile, None), "call": (CallText, None)}
-_VALUES = {
-    "field": (
-        option(
-            list[str] | None,
-            "--field",
-            "With --firmware: a field's value. Repeatable. --key and --input also take hex, for the secret "
-            "and the random fields.",
-            metavar="NAME=HEX",
-        ),
-        None,
-    )
-}
+YOURS = {"firmware": (FirmwareFile, None), "call": (CallText, None)}
+FieldValues = option(
+    list[str] | None,
+    "--field",
+    "With --firmware: a field's value. Repeatable. --key and --input also take hex, for the secret and the "
+    "random fields.",
+    metavar="NAME=HEX",
+)
 _ROLES: dict[str, "Role"] = {"key": "secret", "input": "random"}
 
 
@@ -39,22 +37,18 @@ def takes_subject(
 ) -> Callable[[Callable[..., Outcome]], Callable[..., Outcome]]:
     """`takes_choices`, for `choose_subject`. A command that stores no runs can let the user set `values`."""
     ours = {name: each for name, each in OPTIONS.items() if name not in left_out}
-    return taking(_YOURS | (_VALUES if values else {}) | ours)
+    return taking(YOURS | ({"field": (FieldValues, None)} if values else {}) | ours)
 
 
 def choose_subject(choices: Choices, seed: int) -> "Subject[Any]":
-    from leaklab.api.firmware import load_firmware
-    from leaklab.api.operations import prepare
-    from leaklab.traces import InputError
-
     choices, takes_values = dict(choices), "field" in choices
     firmware, call, fields = (choices.pop(name, None) for name in ("firmware", "call", "field"))
     if firmware is None:
         if call is not None or fields:
             raise InputError(f"{'--field' if fields else '--call'} is for your own firmware; add --firmware")
-        return prepare(**choices, seed=seed)
+        return leaklab.prepare(**choices, seed=seed)
 
-    subject = load_firmware(firmware, target=choices.pop("target", None), call=call)
+    subject = leaklab.load_firmware(firmware, target=choices.pop("target", None), call=call)
     for caveat in subject.image.caveats:
         say(f"warning: {caveat}")
     values: dict[str, str | bytes] = {}

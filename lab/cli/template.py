@@ -6,11 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+import leaklab.traces
+from leaklab import analysis
+from leaklab.traces import InputError, check_output
+
 from .attacks import Control, refuse_victim, run_attack
 from .choices import Choices, takes_model
 from .command import Outcome, Status, progress_bar
 from .options import BenchName, Channel, Force, PlotFile, Seed
-from .recorded import SamplesPerCycle, is_file
+from .recorded import SamplesPerCycle, hex_or_rows
 from .subject import choose_subject, takes_subject
 
 if TYPE_CHECKING:
@@ -73,15 +77,11 @@ def template(
 
     Exits with 3 if the target does not resemble the training.
     """
-    from leaklab.analysis.attacks.profiled import storage
-    from leaklab.analysis.attacks.profiled.segments import apply_templates
-    from leaklab.analysis.attacks.profiled.training import train_templates
-    from leaklab.traces import InputError, check_output, open_traces, read_labels
+    from leaklab.analysis.attacks.profiled.storage import holds_templates
 
     asked = {"method": method, "points": points, "count": count, "shuffle": shuffle or None}
     how: dict[str, Any] = {name: value for name, value in asked.items() if value is not None}
     if training and choices["firmware"] and not (attacked or labels or segments or save or how):
-        _check_plot(plot, force)
         settings = value or "aes-sbox", bench, traces, seed, samples_per_cycle
         return _from_simulation(choices, training, channel, truth, plot, force, *settings)
     if value or samples_per_cycle:
@@ -90,7 +90,7 @@ def template(
         return run_attack(
             "template", choices, None, bench, seed, plot, force, traces=traces, control=control, **how
         )
-    is_saved = training is not None and storage.holds_templates(training)
+    is_saved = training is not None and holds_templates(training)
     if is_saved and (labels or how or save or not attacked):
         raise InputError(f"{training} holds trained templates; give a target, and no options for training")
     if not training or not (is_saved or (labels and (attacked or save))):
@@ -105,26 +105,31 @@ def template(
         check_output(save, force)
         if plot and plot.resolve() == save.resolve():
             raise InputError(f"--save and --plot both name {save}")
-    _check_plot(plot, force)
 
-    expected = read_labels(truth) if truth else None
+    expected = leaklab.traces.read_labels(truth) if truth else None
     with ExitStack() as stack:
-        target = stack.enter_context(open_traces(attacked, channel)) if attacked else None
+        target = stack.enter_context(leaklab.open_traces(attacked, channel)) if attacked else None
         if labels:
-            known, progress = read_labels(labels), stack.enter_context(progress_bar("training"))
-            examples = stack.enter_context(open_traces(training, channel))
-            profile = train_templates(examples, known, segments=segments or 1, progress=progress, **how)
+            known, progress = (
+                leaklab.traces.read_labels(labels),
+                stack.enter_context(progress_bar("training")),
+            )
+            examples = stack.enter_context(leaklab.open_traces(training, channel))
+            profile = analysis.train_templates(
+                examples, known, segments=segments or 1, progress=progress, **how
+            )
         else:
-            profile = storage.load_templates(training)
+            profile = analysis.load_templates(training)
         result = None
         if target is not None:
-            result = apply_templates(profile, target, segments=segments, curve=bool(truth))
+            result = analysis.apply_templates(profile, target, segments=segments, curve=bool(truth))
             result = result if expected is None else result.against(expected)
     if save:
-        storage.save_templates(profile, save, force)
+        analysis.save_templates(profile, save, force)
     if result is None:
         return _trained(profile, save)
-    _draw(result, plot, force)
+    if plot:
+        analysis.save_figure(analysis.plot_template(result), plot, force)
     status = Status.INCONCLUSIVE if result.doubt and not result.works else Status.DONE
     return Outcome({**result.to_json(), "plot": plot, "saved": save}, _text(result, truth), status)
 
@@ -143,47 +148,30 @@ def _from_simulation(
     samples_per_cycle: float | None,
 ) -> Outcome:
     from leaklab.analysis.attacks.cpa.inputs import true_bytes
-    from leaklab.api.benches import open_bench
     from leaklab.api.simulated_templates import TRAINING, SimulatedTemplates
     from leaklab.capture.recording.annotations import require_simulator
     from leaklab.capture.subject.custom import CustomFirmware
-    from leaklab.traces import open_traces
-    from leaklab.traces.byte_rows import read_byte_rows
 
-    subject, simulator = choose_subject(choices, seed), require_simulator(open_bench(bench), "this training")
+    subject, simulator = (
+        choose_subject(choices, seed),
+        require_simulator(leaklab.open_bench(bench), "this training"),
+    )
     assert isinstance(subject, CustomFirmware)
     simulator.program(subject.image)
-    with open_traces(file, channel) as traces, progress_bar("training") as progress:
-        given = read_byte_rows(Path(truth)) if truth and is_file(truth) else truth
+    with leaklab.open_traces(file, channel) as traces, progress_bar("training") as progress:
+        given: Any = truth and hex_or_rows(truth)
         count = TRAINING if count is None else count
         templates = SimulatedTemplates.train(
             subject, value, simulator.model, traces=count, seed=seed, progress=progress
         )
         width = len(templates.templates.parts)
-        key = (
-            None
-            if given is None
-            else true_bytes(traces, given, width, list(range(width)), templates.hypotheses)
-        )
-        result = templates.attack(traces, samples_per_cycle=samples_per_cycle, curve=key is not None)
-    result = result if key is None else result.against(key)
-    _draw(result, plot, force)
+        if given is not None:
+            given = true_bytes(traces, given, width, list(range(width)), templates.hypotheses)
+        result = templates.attack(traces, samples_per_cycle=samples_per_cycle, curve=given is not None)
+    result = result if given is None else result.against(given)
+    if plot:
+        analysis.save_figure(analysis.plot_template(result), plot, force)
     return Outcome({**result.to_json(), "plot": plot}, f"{result.summary()}\n{result.conclusion()}")
-
-
-def _check_plot(plot: Path | None, force: bool) -> None:
-    if plot:
-        from leaklab.analysis.plots.canvas import check_figure_path
-
-        check_figure_path(plot, force)
-
-
-def _draw(result: Any, plot: Path | None, force: bool) -> None:
-    if plot:
-        from leaklab.analysis.plots.canvas import save_figure
-        from leaklab.analysis.plots.template import plot_template
-
-        save_figure(plot_template(result), plot, force)
 
 
 def _trained(profile: "Profile", save: Path | None) -> Outcome:
