@@ -220,12 +220,10 @@ def _number(machine: Machine, where: Moves) -> int:
 class Script:
     """The calls of one run."""
 
-    field_bytes: int
     constants: bytes
     frames: tuple[Frame, ...]
     measured: int
     outputs: tuple[Slice, ...]
-    stubs: tuple[Stub, ...] = ()
 
 
 def joined(record: bytes | bytearray, slices: Iterable[Slice]) -> bytes:

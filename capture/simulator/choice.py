@@ -51,6 +51,19 @@ class ModelChoice:
             raise InputError(f"a noise of {noise:g} is more than the model {model.name} can have") from None
 
 
+def require_same(now: Model, then: Model) -> None:
+    """For resuming a file. Between two classic models, its writer names the settings that differ."""
+    if now != then and PowerModel in (type(now), type(then)):
+        other = f"the model {then.name}, not {now.name}"
+        if then.name == now.name:
+            fields = ", ".join(name for name, value in then if value != getattr(now, name, None))
+            other = f"a model {then.name} that differs in {fields}"
+        raise InputError(
+            f"cannot resume a file that was made with other settings: {other}. "
+            "Use the same --model, --noise-scale and --jitter, or choose another name"
+        )
+
+
 def _check(model: PowerModel, architecture: str) -> None:
     remedy = "use the model cautious, or `fit` one"
     if (model.architecture or architecture).lower() != architecture:

@@ -23,7 +23,7 @@ class Scribe(SimulatorBench):
     def __init__(self, bench: SimulatorBench, cycle_limit: int) -> None:
         vars(self).update(vars(bench.fork()))
         self.cycle_limit = min(cycle_limit, bench.cycle_limit)
-        self._restart_limit()
+        self.restart_limit()
         self.steps: list[Step] = []
         self.row = bytearray()
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -102,7 +102,7 @@ class AuditBench(SimulatorBench):
     def allow(self, cycles: int) -> None:
         """Give up on a run that takes far longer than one of `cycles`."""
         self.cycle_limit = min(self.cycle_limit, _LONGER * cycles + _PATH_BLOCK)
-        self._restart_limit()
+        self.restart_limit()
 
     def state(self) -> dict[Channel, bytes]:
         """With the registers that the last call has left."""
@@ -112,10 +112,10 @@ class AuditBench(SimulatorBench):
             "registers": b"".join(each.to_bytes(REGISTER_BYTES, "little") for each in registers),
         }
 
-    def fork(self) -> SimulatorBench:
+    def fork(self) -> Any:
         """A plain bench, for the checks that a subject makes on the side."""
-        twin = SimulatorBench()
-        vars(twin).update({name: getattr(self, name) for name in vars(twin)})
+        twin = SimulatorBench.__new__(SimulatorBench)
+        vars(twin).update(vars(self))
         return twin.fork()
 
     def program(self, image: Image, stop_at: str | None = None) -> None:
@@ -303,7 +303,7 @@ class TaintedBench(AuditBench):
         ahead = self.fork()
         ahead.machine.receive()
         with suppress(BenchError):
-            return ahead._run(_LOOK_AHEAD) == Stop.idle or bool(ahead.machine.receive())
+            return ahead.run_for(_LOOK_AHEAD) == Stop.idle or bool(ahead.machine.receive())
         return False
 
     def _pulse_began(self) -> None:

@@ -1,7 +1,7 @@
 """How the values of a config's fields reach a user's image, and the checks that come before any verdict."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from leaklab.firmware import CHIPS, Image
@@ -89,7 +89,7 @@ class Harness:
         machine = simulator_of(bench).machine
         if (state := (machine.sp, machine.status)) not in self._scripts:
             self.check(bench)
-            self._scripts[state] = replace(self._layout(simulator_of(bench)).script, stubs=self.image.stubs)
+            self._scripts[state] = self._layout(simulator_of(bench)).script
         return self._scripts[state]
 
     def check(self, bench: Bench) -> None:

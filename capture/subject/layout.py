@@ -9,8 +9,8 @@ from leaklab.firmware.debug.types import Signature, Type, Types, integer
 from leaklab.traces import InputError
 from leaklab.traces.errors import reading
 
-from ..simulator.bench import CYCLE_LIMIT
 from ..simulator.calls import Frame, Move, Moves, Script, Slice, cell_moves, moves, pass_arguments
+from ..simulator.runner import CYCLE_LIMIT
 from ..symbols import find_function
 from .arguments import NO_TYPES, Binder, Buffer, Offsets, number_bytes
 from .call_config import Call
@@ -70,9 +70,8 @@ class Layout:
             loads, stores = self._moves(fresh) + frame.loads, self._moves(wanted) + frame.stores
             frames[number] = replace(frame, loads=loads, stores=stores)
         outputs = tuple((binder.offsets(name)[0], config.fields[name].size) for name in listed)
-        constants = binder.constants
         self.script = Script(
-            constants.start, bytes(constants.data), tuple(frames), config.measured, outputs or self._result
+            bytes(binder.constants.data), tuple(frames), config.measured, outputs or self._result
         )
 
     def _moves(self, names: Any) -> Moves:

@@ -9,8 +9,8 @@ from leaklab.capture import Bench, LeakageModel, SimulatorBench
 from leaklab.capture.hardware import ChipWhispererBench, ChipWhispererSettings, is_scope
 from leaklab.capture.settings import Settings
 from leaklab.capture.simulator import PowerModel
-from leaklab.capture.simulator.bench import CYCLE_LIMIT
 from leaklab.capture.simulator.model import Jitter, Noise
+from leaklab.capture.simulator.runner import CYCLE_LIMIT
 from leaklab.settings.models import choose_model, is_model_name
 from leaklab.settings.toml import find_config, read_toml, validate
 from leaklab.traces import InputError

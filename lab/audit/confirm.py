@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from leaklab.capture import BenchError
 from leaklab.capture.simulator._native import Probe, Tracer
-from leaklab.capture.simulator.bench import CYCLE_LIMIT
+from leaklab.capture.simulator.runner import CYCLE_LIMIT
 from leaklab.capture.simulator.tracing import ProbedBench
 from leaklab.capture.subject.base import Trial
 from leaklab.capture.subject.randomness import stream

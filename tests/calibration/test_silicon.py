@@ -9,7 +9,7 @@ from scipy.signal import resample_poly
 from leaklab import cut_at_function, load_firmware
 from leaklab.calibration import Slip, compare, fit, overlay, recorded_runs
 from leaklab.capture.simulator import FEATURES
-from leaklab.capture.simulator.bench import use_manual_cycles
+from leaklab.capture.simulator._native import use_manual_cycles
 from leaklab.capture.subject.function_window import calls_in
 from leaklab.settings.models import find_model, read_model
 from leaklab.traces import InputError

@@ -8,7 +8,7 @@ import pytest
 from leaklab import InputError, analysis, check_in_step, load_firmware, record, run_audit
 from leaklab.audit.variations import blind_spot
 from leaklab.capture import BenchError, SimulatorBench
-from leaklab.capture.simulator import bench as simulator
+from leaklab.capture.simulator import startup
 from leaklab.capture.subject.phases import WHOLE
 from tests.custom.projects import TARGETS, build, configure, run, write_project
 
@@ -316,7 +316,7 @@ def test_what_is_not_modelled_is_listed_across_forks(elf):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_start_up_that_never_waits_is_stopped_in_main_after_its_set_up(tmp_path, monkeypatch, target):
-    monkeypatch.setattr(simulator, "_START_UP_LIMIT", 100_000)
+    monkeypatch.setattr(startup, "_START_UP_LIMIT", 100_000)
     source = """
     volatile uint8_t ready, busy;
     APART void work(void) { busy = 1; for (volatile int i = 0; i < 500; i++) {} busy = 0; }
