@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .bench import Acquisition, Bench
 from .recording.campaign import Campaign
-from .subject.base import Trial
+from .subject.trial import Trial
 
 
 class Aim(NamedTuple):

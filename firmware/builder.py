@@ -13,11 +13,6 @@ from .image import Image
 from .kernels import Kernels, Multiplier
 from .spec import Spec
 
-# No routine recurses, and only kernels have large frames. The tests hold every variant's measured stack below
-# an image's `stack_reserve`.
-STACK_RESERVE = 128
-_ARM_STACK_RESERVE = 256
-
 APP_SOURCES = ("app/main.c", "app/simpleserial.c", "app/trigger.c", "bignum/kernel.c")
 
 
@@ -28,7 +23,7 @@ class KernelImage(Image):
 
     @property
     def stack_reserve(self) -> int:
-        return _stack_reserve(self.chip) + self.kernels.stack_bytes
+        return self.arch.stack_reserve + self.kernels.stack_bytes
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,10 +42,6 @@ class Firmware(KernelImage):
             "key_in_flash": self.key_in_flash,
             "firmware_hash": self.digest,
         }
-
-
-def _stack_reserve(chip: Chip) -> int:
-    return _ARM_STACK_RESERVE if chip.architecture == "arm" else STACK_RESERVE
 
 
 def size_defines(kernels: Kernels, limb_bytes: int) -> dict[str, int]:

@@ -38,8 +38,11 @@ class SourceMap:
         self._elf, self._arch = image.parse(), image.arch
 
     def locate(self, address: int) -> Location:
-        function, lines = _covering(self.functions, address), _covering(self._lines, address)
+        function, lines = self.function_at(address), _covering(self._lines, address)
         return Location(address, function and function.name, lines and lines.file, lines and lines.line)
+
+    def function_at(self, address: int) -> Function | None:
+        return _covering(self.functions, address)
 
     @cached_property
     def functions(self) -> list[Function]:

@@ -8,6 +8,8 @@ from .opening import open_traces as open_traces
 from .output import atomic_output as atomic_output
 from .output import check_output as check_output
 from .output import json_value as json_value
+from .progress import Progress as Progress
+from .progress import reporting as reporting
 from .saving import Saved as Saved
 from .saving import convert_traces as convert_traces
 from .saving import save_traces as save_traces
@@ -15,7 +17,6 @@ from .scratch import scratch_folder as scratch_folder
 from .scratch import temporary_folder as temporary_folder
 from .selection import Selection as Selection
 from .store.writer import TraceWriter as TraceWriter
-from .traceset import Progress as Progress
 from .traceset import Source as Source
 from .traceset import Trace as Trace
 from .traceset import TraceSet as TraceSet

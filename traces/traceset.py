@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .errors import InputError
+from .progress import Progress
 from .window import Window
 
 Source = Literal["simulated", "measured", "imported"]
-Progress = Callable[[float, float], None]  # takes how much is done, and the total
 
 BLOCK_SAMPLES = 1 << 22
 

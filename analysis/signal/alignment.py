@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from leaklab.traces import InputError, Progress, TraceSet, Window
+from leaklab.traces import InputError, Progress, TraceSet, Window, reporting
 
 from .derived import as_set, derive, extended
 from .matching import correlations, energies
@@ -66,13 +66,11 @@ def align(
         )
 
     shifts, likeness = np.zeros(len(source), np.int64), np.zeros(len(source))
-    for row in range(len(source)):
+    for row in reporting(range(len(source)), progress, len(source)):
         samples = extended(source, row, part.start - reach, part.stop + reach)
         scores = correlations(samples - samples.mean(), pattern, _FLAT * samples.var())
         best = int((scores - 1e-9 * np.abs(np.arange(-reach, reach + 1))).argmax())
         shifts[row], likeness[row] = best - reach, scores[best]
-        if progress:
-            progress(row + 1, len(source))
 
     if elastic:
         piece = _elastic(source, reference, shifts, (part.start + part.stop) // 2, min(reach, _MOST_ROOM))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.signal import find_peaks
 
-from leaklab.traces import InputError, Progress, TraceSet, Window
+from leaklab.traces import InputError, Progress, TraceSet, Window, reporting
 from leaklab.traces.limits import MAX_METADATA_BYTES, MAX_TRACES
 from leaklab.traces.samples import Lazy
 
@@ -53,11 +53,9 @@ def cut(
     if len(shape) < _SHORTEST_PATTERN or not shape.var():
         raise InputError(f"the pattern must have at least {_SHORTEST_PATTERN} samples, and not be flat")
     length, starts = length or len(shape), []
-    for row, part in enumerate(parts):
+    for row, part in reporting(enumerate(parts), progress, len(parts)):
         found = _matches(whole, row, part, shape, likeness)
         starts.append(found[found + length <= part.stop])
-        if progress:
-            progress(row + 1, len(parts))
     return pieces(
         whole, starts, length, f"cut at the pattern {place.start}:{place.stop} of trace {reference}"
     )

@@ -21,7 +21,7 @@ from ..recording.campaign import Campaign
 from ..recording.runs import samples_in
 from ..simulator import SimulatorBench
 from ..simulator.calls import StagedImage
-from ..subject.base import Trial
+from ..subject.trial import Trial
 from . import vendor
 from .connection import Connection
 from .coverage import Planner

@@ -9,8 +9,8 @@ from leaklab.traces import InputError, Window
 from ..bench import Acquisition
 from ..recording.campaign import Campaign
 from ..recording.runs import require_repeatable, samples_in
-from ..subject.base import is_randomised
 from ..subject.phases import Span
+from ..subject.trial import is_randomised
 from .scopes import Scope
 from .settings import ChipWhispererSettings
 from .stepping import can_step

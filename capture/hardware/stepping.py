@@ -14,8 +14,8 @@ from ..errors import NoTriggerError
 from ..recording.runs import run_trial
 from ..schemes.operation import OperationTrial
 from ..simulator import SimulatorBench
-from ..subject.base import Trial
 from ..subject.phases import Span
+from ..subject.trial import Trial
 
 _LEAD_CYCLES = 64  # the code that raises the trigger runs only in the moved run, so its samples are not used
 

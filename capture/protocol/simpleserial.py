@@ -1,5 +1,6 @@
 """A strict SimpleSerial 2.1 client: whatever is not a clean reply raises."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from cobs import cobs
@@ -80,6 +81,16 @@ def decode_reply(frame: bytes) -> Reply:
     return Reply(body[0], body[2:-1])
 
 
+def acknowledged(next_reply: Callable[[], Reply], ack: int) -> tuple[bytes, int]:
+    """The data of the replies before the acknowledgement, and its status."""
+    data = b""
+    while (reply := next_reply()).command != ack:
+        data += reply.data
+    if len(reply.data) != 1:
+        raise LinkError(f"the target sent an acknowledgement of {len(reply.data)} bytes")
+    return data, reply.data[0]
+
+
 class SimpleSerial:
     def __init__(self, link: Link) -> None:
         self._link = link
@@ -90,12 +101,8 @@ class SimpleSerial:
 
     def collect(self) -> bytes:
         """Read up to the acknowledgement, and return the data that came before it."""
-        data = b""
-        while (reply := self._next_reply()).command != ACK:
-            data += reply.data
-        if len(reply.data) != 1:
-            raise LinkError(f"the target sent an acknowledgement of {len(reply.data)} bytes")
-        if (status := reply.data[0]) in (2, 5):
+        data, status = acknowledged(self._next_reply, ACK)
+        if status in (2, 5):
             raise LinkError(f"a request was damaged on its way to the target: {_STATUSES[status]}")
         if status:
             raise RefusedError(status)

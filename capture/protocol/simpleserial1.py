@@ -5,7 +5,7 @@ Other lines are passed over, since firmware often prints: ChipWhisperer's RSA sh
 
 import re
 
-from .simpleserial import Link, LinkError, RefusedError, Reply
+from .simpleserial import Link, LinkError, RefusedError, Reply, acknowledged
 
 ACK = ord("z")
 
@@ -29,12 +29,8 @@ class SimpleSerial1:
 
     def collect(self) -> bytes:
         """Version 1.1: read up to the acknowledgement, and return the data that came before it."""
-        data = b""
-        while (reply := self._next_reply()).command != ACK:
-            data += reply.data
-        if len(reply.data) != 1:
-            raise LinkError(f"the target sent an acknowledgement of {len(reply.data)} bytes")
-        if status := reply.data[0]:
+        data, status = acknowledged(self._next_reply, ACK)
+        if status:
             raise RefusedError(status)
         return data
 

@@ -9,7 +9,7 @@ from leaklab.traces import InputError
 
 from ..bench import Acquisition, Bench
 from ..simulator import PathBlock, SimulatorBench
-from ..subject.base import Trial
+from ..subject.trial import Trial
 
 # For each kind of operation, the first of these functions that the image has.
 OPERATIONS = {
@@ -24,13 +24,18 @@ def require_simulator(bench: Bench, purpose: str) -> SimulatorBench:
     return bench
 
 
-def path_of(bench: SimulatorBench, trial: Trial, acquisition: Acquisition) -> Iterator[PathBlock]:
-    """Run the trial on a fork, and yield the addresses for each cycle that its trace would cover."""
+def started(bench: SimulatorBench, trial: Trial, acquisition: Acquisition) -> SimulatorBench:
+    """A fork on which the trial has begun, ready to give its samples, its path or its features."""
     bench = bench.fork()
     trial.prepare(bench)
     bench.arm(acquisition)
     trial.start(bench)
-    return bench.path()
+    return bench
+
+
+def path_of(bench: SimulatorBench, trial: Trial, acquisition: Acquisition) -> Iterator[PathBlock]:
+    """The addresses for each cycle that the trial's trace would cover."""
+    return started(bench, trial, acquisition).path()
 
 
 def operation_starts(
@@ -49,9 +54,7 @@ def operation_starts(
     found = {kind: [np.empty(0, np.int64)] for kind in entries}
     done, last = 0, -1
     for addresses, _ in path_of(bench, trial, acquisition):
-        begins = (
-            np.diff(addresses.astype(np.int64), prepend=last) != 0
-        )  # an instruction may take several cycles
+        begins = np.diff(addresses.astype(np.int64), prepend=last) != 0  # an instruction may last cycles
         for kind, entry in entries.items():
             found[kind].append(done + np.flatnonzero(begins & (addresses == entry)))
         done, last = done + len(addresses), int(addresses[-1])

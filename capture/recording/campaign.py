@@ -7,11 +7,12 @@ from typing import Any
 from leaklab.traces import InputError, Window
 
 from ..bench import Acquisition
-from ..subject.base import Subject, Trial
+from ..subject.base import Subject
 from ..subject.handwritten import as_subject
 from ..subject.phases import Span
 from ..subject.plans import PLANS, Plan, find_plan
 from ..subject.randomness import stream
+from ..subject.trial import Trial
 
 TRACES_LIMIT = 10_000_000
 

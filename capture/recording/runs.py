@@ -14,8 +14,8 @@ from ..bench import Acquisition, Bench
 from ..board import Board
 from ..errors import BadTraceError, NoTriggerError, WrongResultError
 from ..protocol.simpleserial import LinkError, RefusedError
-from ..subject.base import Trial, is_randomised
 from ..subject.function_window import FunctionTrial
+from ..subject.trial import Trial, is_randomised
 
 Sink = Callable[[NDArray[np.int16]], object]
 

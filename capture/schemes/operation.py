@@ -14,10 +14,11 @@ from ..errors import WrongResultError
 from ..protocol.device import Device, Field
 from ..protocol.simpleserial import RefusedError
 from ..subject.attack_config import Attack
-from ..subject.base import SecondDevice, Subject, Title, Trial
+from ..subject.base import SecondDevice, Subject, Title
 from ..subject.phases import WHOLE, Span
 from ..subject.plans import PLANS, Plan, Variation
 from ..subject.randomness import stream
+from ..subject.trial import Trial
 from . import HOST_SCHEMES, Case, HostScheme, Key
 from .keys import hex_fields
 from .scheme import Refusal

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,12 +14,10 @@ from leaklab.firmware import Image
 from leaklab.firmware.arch.conventions import REGISTER_BYTES
 
 from ..errors import BenchError
+from ..subject.trial import Trial
 from ._native import TAG_BYTES, Machine, PathRecorder, Probe, Space, Stop, Tracer
 from .bench import SimulatorBench
 from .calls import NUMBER_BYTES, Frame, Moves, StagedImage, Stub, joined, store
-
-if TYPE_CHECKING:
-    from ..subject.base import Trial
 
 # A number counts the host's writes to the UART. The last two are as they are when the trigger first rises.
 Channel = Literal["record", "flash", "ram", "registers"] | int
@@ -90,7 +88,7 @@ class AuditBench(SimulatorBench):
         self._audits, self._starting_up = not self._makes_calls, False
         self._last_registers: list[int] | None = None
 
-    def run(self, trial: "Trial", repeats: int = 1) -> None:
+    def run(self, trial: Trial, repeats: int = 1) -> None:
         with suppress(_Enough):
             for _ in range(repeats):
                 self._audits = self._every_call or not self._makes_calls
@@ -228,7 +226,7 @@ class TaintedBench(AuditBench):
         self._tracer.attach(self.machine)
         self._set_releases()
 
-    def run(self, trial: "Trial", repeats: int = 1) -> None:
+    def run(self, trial: Trial, repeats: int = 1) -> None:
         for _ in range(repeats):
             self._writes = 0
             super().run(trial)

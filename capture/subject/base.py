@@ -3,48 +3,25 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
+from pathlib import Path
 from random import Random
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from leaklab.firmware import Image
 from leaklab.traces import InputError
 
-from ..bench import Bench
 from .attack_config import Attack, NotApplicableError
+from .audit_config import Exceptions
+from .fields import Fields, Role
 from .function_window import narrowed
 from .phases import WHOLE, Span
 from .plans import Plan, Variation
 from .randomness import stream
+from .trial import Trial
 
 V = TypeVar("V")  # a value for each of a subject's fields
 
 _NO_FIELDS = "this needs a subject whose fields have roles, such as `load_firmware` or `prepare` gives"
-
-
-class Trial(Protocol):
-    """One run, with all its random choices made. It can be run again, on any bench.
-
-    If the target masks or blinds it, it says so in an attribute `randomised`.
-    """
-
-    @property
-    def input(self) -> bytes: ...
-
-    @property
-    def output_bytes(self) -> int: ...
-
-    def prepare(self, bench: Bench) -> None:
-        """Load all that the run needs, so that it does not depend on the runs before."""
-
-    def start(self, bench: Bench) -> None:
-        """Send the command that raises the trigger."""
-
-    def finish(self, bench: Bench) -> bytes:
-        """Wait for the end and return the output. One that is known to be wrong raises."""
-
-
-def is_randomised(trial: Trial) -> bool:
-    return getattr(trial, "randomised", False)
 
 
 class Title(NamedTuple):
@@ -72,6 +49,7 @@ class Subject(ABC, Generic[V]):
     # Stored files are replayed from their seeds, so the order in which a subject draws can never change.
     draw_order: ClassVar[tuple[Variation, ...]] = ()  # never changes, as files are replayed from their seeds
     has_phases: ClassVar[bool] = False  # its firmware can move its own trigger
+    has_data_fields: ClassVar[bool] = False  # its values are plain bytes, by the names of `data_fields`
 
     @property
     @abstractmethod
@@ -151,9 +129,30 @@ class Subject(ABC, Generic[V]):
         return {}
 
     @property
-    def has_vectors(self) -> bool:
-        """Whether it has known answers, which its first run on a bench checks."""
-        return False
+    def data_fields(self) -> Fields:
+        return {}
+
+    def named(self, *roles: Role) -> list[str]:
+        return [name for name, field in self.data_fields.items() if field.role in roles]
+
+    @property
+    def vectors(self) -> list[V]:
+        """The values of its known answers, which its first run on a bench checks."""
+        return []
+
+    @property
+    def called(self) -> list[str]:
+        """The functions that the host calls."""
+        return []
+
+    @property
+    def exceptions(self) -> Exceptions:
+        """What its author says of findings that are meant."""
+        return Exceptions()
+
+    @property
+    def image_file(self) -> Path | None:
+        return None
 
     @property
     def caveats(self) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from io import BytesIO
+from pathlib import Path
 from random import Random
 from typing import Any, Literal, Self
 
@@ -12,15 +13,18 @@ from leaklab.firmware.variants import MASKINGS
 from leaklab.traces import InputError, Window
 
 from ..bench import Acquisition
+from ..recording.annotations import started
 from ..simulator import SimulatorBench
 from .attack_config import Attack, NotApplicableError
-from .base import SecondDevice, Subject, Title, Trial
+from .audit_config import Exceptions
+from .base import SecondDevice, Subject, Title
 from .config import FirmwareConfig
-from .fields import Role, Values, find_field, hex_bytes, masked
+from .fields import Fields, Role, Values, find_field, hex_bytes, masked
 from .harness import Harness
 from .phases import WHOLE, Span
 from .plans import PLANS, Plan, Variation
 from .randomness import stream
+from .trial import Trial
 
 Draw = tuple[str, range | list[bytes]]  # a field, and the numbers or the values that it is drawn from
 
@@ -37,6 +41,7 @@ _ROLES: dict[Variation, Role] = {
 @dataclass(frozen=True)
 class CustomFirmware(Subject[Values]):
     draw_order = tuple(_ROLES)
+    has_data_fields = True
 
     config: FirmwareConfig
     original: Image
@@ -45,7 +50,7 @@ class CustomFirmware(Subject[Values]):
 
     def __post_init__(self) -> None:
         _ = self.harness  # which checks the config against the image
-        if not self.masks and not self.config.named("mask"):
+        if not self.masks and not self.named("mask"):
             raise InputError(f"{self} has no field whose role is mask, so its masks cannot be turned off")
 
     def __str__(self) -> str:
@@ -77,19 +82,34 @@ class CustomFirmware(Subject[Values]):
         return Title(self.config.function or "firmware", self.original.chip.target, label)
 
     @property
-    def has_vectors(self) -> bool:
-        return bool(self.config.vector)
+    def data_fields(self) -> Fields:
+        return self.config.fields
+
+    @property
+    def vectors(self) -> list[Values]:
+        return [vector.values(self.config.fields) for vector in self.config.vector]
+
+    @property
+    def called(self) -> list[str]:
+        return [call.function for call in self.config.calls]
+
+    @property
+    def exceptions(self) -> Exceptions:
+        return self.config
+
+    @property
+    def image_file(self) -> Path:
+        return Path(self.origin).parent / self.config.file
 
     @property
     def caveats(self) -> list[str]:
-        calls = self.config.calls
-        others = dict.fromkeys(str(each.function) for each in calls if each.function != self.config.function)
+        others = dict.fromkeys(each for each in self.called if each != self.config.function)
         unmeasured = f"only the call of {self.config.function} is measured, and not {' or '.join(others)}"
         return [*self.image.caveats, unmeasured] if others else self.image.caveats
 
     @cached_property
     def attack(self) -> Attack:
-        table, secrets = self.config.attack or Attack(), self.config.named("secret")
+        table, secrets = self.config.attack or Attack(), self.named("secret")
         if table.bits or not (name := table.secret or (secrets[0] if len(secrets) == 1 else None)):
             return table
         return table.model_copy(update={"bits": (self.config.fields[name].numbers.stop - 1).bit_length()})
@@ -115,10 +135,10 @@ class CustomFirmware(Subject[Values]):
     def rebuilt(self, **switches: Any) -> Self | None:
         """Its masks stand for every kind of blinding."""
         unmasks = any(switches.get(name) is False for name in MASKINGS)
-        return replace(self, masks=False) if unmasks and self.masks and self.config.named("mask") else None
+        return replace(self, masks=False) if unmasks and self.masks and self.named("mask") else None
 
     def _attacked(self, key: Literal["secret", "input"], role: Role) -> str:
-        names = [given] if (given := getattr(self.attack, key)) else self.config.named(role)
+        names = [given] if (given := getattr(self.attack, key)) else self.named(role)
         if not names:
             raise NotApplicableError(
                 f"{self} has no field whose role is {role}, so there is nothing to attack"
@@ -150,7 +170,7 @@ class CustomFirmware(Subject[Values]):
 
     def split(self, role: Role, text: str, what: str) -> Values:
         """Share out hex among the fields of a role, in their order."""
-        sizes = {name: self.config.fields[name].size for name in self.config.named(role)}
+        sizes = {name: self.config.fields[name].size for name in self.named(role)}
         if not sizes:
             raise InputError(f"{what} sets the fields whose role is {role}, and {self} has none")
         try:
@@ -161,22 +181,24 @@ class CustomFirmware(Subject[Values]):
 
     @property
     def secret_plan(self) -> Plan:
-        if not self.config.named("secret"):
+        if not self.named("secret"):
             raise InputError(f"{self} has no field whose role is secret, so there is nothing to audit")
         return PLANS["key"]
 
     def check_plan(self, plan: Plan) -> None:
         for role in map(_ROLES.__getitem__, plan.difference):
-            if not self.config.named(role):
+            if not self.named(role):
                 raise InputError(
                     f"the plan {plan.name} varies the fields whose role is {role}, and {self} has none"
                 )
 
     def balanced(self, plan: Plan, seed: int) -> list[str]:
-        names = (
-            [] if "special" in plan.fresh(0) else self.config.named(*map(_ROLES.__getitem__, plan.difference))
-        )
-        return [name for name in names if {byte.bit_count() for byte in self.fixed(seed)[name]} == {4}]
+        roles = [] if "special" in plan.fresh(0) else [_ROLES[each] for each in plan.difference]
+        return [
+            name
+            for name in self.named(*roles)
+            if {byte.bit_count() for byte in self.fixed(seed)[name]} == {4}
+        ]
 
     def fixed_values(self, seed: int) -> Values:
         """Output buffers start as zeros, and masks that are turned off stay at their lowest value."""
@@ -215,16 +237,14 @@ class CustomFirmware(Subject[Values]):
             return False
         bench, trial = SimulatorBench(), self.fixed_trial(seed)
         bench.program(self.image)
-        trial.prepare(bench)
-        bench.arm(Acquisition(Window(0, 1)))
-        trial.start(bench)
+        bench = started(bench, trial, Acquisition(Window(0, 1)))
         list(bench.path())
         first = bench.machine.rose_at
         trial.finish(bench)
         return bench.machine.rose_at != first
 
     def secrets_apart(self, values: Values, other: Values) -> dict[str, Values]:
-        names = self.config.named("secret")
+        names = self.named("secret")
         return {name: {**values, name: other[name]} for name in names} if len(names) > 1 else {}
 
     def inputs(self, values: Values) -> Values:
@@ -232,11 +252,11 @@ class CustomFirmware(Subject[Values]):
 
     def exponents(self, values: Values) -> list[int]:
         fields = self.config.fields
-        names = [self.attack.secret] if self.attack.secret else self.config.named("secret")
+        names = [self.attack.secret] if self.attack.secret else self.named("secret")
         return [int.from_bytes(values[name], fields[name].order) for name in names]
 
     def secrets(self, values: Values) -> Values:
-        return {name: values[name] for name in self.config.named("secret")}
+        return {name: values[name] for name in self.named("secret")}
 
     def trial_of(self, values: Values, rng: Random | None = None, span: Span = WHOLE) -> Trial:
         if span.iterations or span.phase not in ("core", "all"):
@@ -251,7 +271,7 @@ class CustomFirmware(Subject[Values]):
 
     @cached_property
     def _draws(self) -> dict[Variation, list[Draw]]:
-        fields, named = self.config.fields, self.config.named
+        fields, named = self.config.fields, self.named
         draws: dict[Variation, list[Draw]] = {
             variation: [(name, fields[name].numbers) for name in named(role)]
             for variation, role in _ROLES.items()

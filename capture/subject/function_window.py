@@ -4,7 +4,6 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import TYPE_CHECKING
 
 from leaklab.firmware import Image
 from leaklab.traces import InputError, Window
@@ -15,9 +14,7 @@ from ..simulator import SimulatorBench
 from ..simulator._native import Stop
 from ..symbols import function_copies
 from .phases import Span
-
-if TYPE_CHECKING:
-    from .base import Trial
+from .trial import Trial, Wrapper
 
 # A board's pulse may differ from the simulator's by a scope's rounding of its edges, and by so small a share
 # of the window that the calls still fill it.
@@ -53,36 +50,17 @@ class OnBoard:
 
 
 @dataclass(frozen=True)
-class FunctionTrial:
+class FunctionTrial(Wrapper):
     """On the simulator it runs as though the trigger rose at the first call and fell after the last."""
 
-    whole: "Trial"
     span: Span
     image: Image
     entries: Collection[int]
-
-    @property
-    def input(self) -> bytes:
-        return self.whole.input
-
-    @property
-    def output_bytes(self) -> int:
-        return self.whole.output_bytes
-
-    @property
-    def randomised(self) -> bool:
-        return getattr(self.whole, "randomised", False)
-
-    def prepare(self, bench: Bench) -> None:
-        self.whole.prepare(bench)
 
     def start(self, bench: Bench) -> None:
         assert isinstance(bench, SimulatorBench)  # see `on_board`
         self.whole.start(bench)
         bench.narrow(self._seek(bench))
-
-    def finish(self, bench: Bench) -> bytes:
-        return self.whole.finish(bench)
 
     def on_board(self) -> OnBoard:
         bench = SimulatorBench()
@@ -122,13 +100,13 @@ class FunctionTrial:
         )
 
 
-def narrowed(trial: "Trial", span: Span, image: Image) -> "Trial":
+def narrowed(trial: Trial, span: Span, image: Image) -> Trial:
     if span.function is None:
         return trial
     return FunctionTrial(trial, span, image, {each.address for each in function_copies(image, span.function)})
 
 
-def calls_in(bench: SimulatorBench, trial: "Trial", function: str, until: int) -> list[range]:
+def calls_in(bench: SimulatorBench, trial: Trial, function: str, until: int) -> list[range]:
     """The cycles after the trigger of each call that returns by cycle `until`, in a run on a fork."""
     entries, bench = {each.address for each in function_copies(bench.image, function)}, bench.fork()
     trial.prepare(bench)

@@ -5,10 +5,11 @@ from typing import Any
 
 from leaklab.firmware import Image
 
-from .base import Subject, Trial
+from .base import Subject
 from .function_window import narrowed
 from .phases import Span
 from .plans import Plan
+from .trial import Trial
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,12 @@ from ..simulator import SimulatorBench
 from ..simulator.calls import CycleLimitError, Move, Script, StagedImage, Stub
 from ..symbols import find_function
 from .arguments import NO_TYPES, Buffer, field_offsets, place
-from .base import Trial, is_randomised
 from .call import CallTrial, simulator_of
 from .config import FirmwareConfig, blaming
 from .fields import Values, any_values, masked
 from .layout import Callee, Layout, find_callee
 from .stubs import make_stub
+from .trial import Trial, Wrapper
 from .vectors import check_vectors
 
 _GUARD = b"\xa7\x3c\x59\xe2"  # follows each buffer in the rehearsal; any unlikely bytes would do
@@ -81,7 +81,7 @@ class Harness:
             return CallTrial(self.script, self._record(values), public, self._output_bytes, randomised)
         trial = config.dialogue.trial(config.fields, values, public, randomised)
         if config.vector or config.stub or self._placed:
-            return _StagedTrial(self, trial, self._record(values))
+            return _StagedTrial(trial, self, self._record(values))
         return trial
 
     def script(self, bench: Bench) -> Script:
@@ -157,7 +157,7 @@ class Harness:
         """A trial for the checks themselves."""
         config, record = self.config, self._record(values)
         if config.dialogue:
-            return _StagedTrial(self, config.dialogue.trial(config.fields, values, b"", False), record, False)
+            return _StagedTrial(config.dialogue.trial(config.fields, values, b"", False), self, record, False)
         script = (layout or self._layout(simulator_of(bench))).script
         return CallTrial(lambda _: script, record, b"", self._output_bytes)
 
@@ -210,37 +210,18 @@ class Harness:
 
 
 @dataclass(frozen=True)
-class _StagedTrial:
+class _StagedTrial(Wrapper):
     """A dialogue with firmware that has known answers, stubs or variables to fill."""
 
     harness: Harness
-    dialogue: Trial
     record: bytes
     checks: bool = True
-
-    @property
-    def input(self) -> bytes:
-        return self.dialogue.input
-
-    @property
-    def output_bytes(self) -> int:
-        return self.dialogue.output_bytes
-
-    @property
-    def randomised(self) -> bool:
-        return is_randomised(self.dialogue)
 
     def prepare(self, bench: Bench) -> None:
         if self.checks:
             self.harness.check(bench)
         self.harness.load(bench, self.record)
-        self.dialogue.prepare(bench)
-
-    def start(self, bench: Bench) -> None:
-        self.dialogue.start(bench)
-
-    def finish(self, bench: Bench) -> bytes:
-        return self.dialogue.finish(bench)
+        self.whole.prepare(bench)
 
 
 def _run(bench: Bench, trial: Trial) -> bytes:

@@ -51,7 +51,10 @@ class Architecture(ABC):
     # Where an ELF file puts each memory that has addresses of its own. The rest share program memory's.
     spaces: Mapping[Space, range] = {}
 
-    halt: bytes  # a jump to itself
+    # No routine of ours recurses, and only kernels have large frames. The tests hold the stack below this.
+    stack_reserve = 128
+    objdump_options: tuple[str, ...] = ()
+    widest_wire = 16  # the bits that one wire may change in a cycle, roughly
     # (mask, opcode, flow) for an instruction's first 16 bits. Later rows override earlier ones.
     flows: tuple[tuple[int, int, Flow], ...] = ()
 

@@ -40,7 +40,9 @@ class Arm(Architecture):
 
     elf_machine = "EM_ARM"
 
-    halt = b"\xfe\xe7"
+    stack_reserve = 256
+    objdump_options = ("-Mforce-thumb",)  # which an image without symbols does not say
+    widest_wire = 64
 
     def convention_of(self, image: "Image") -> Convention:
         passes_floats = _attributes(image).get("TAG_ABI_VFP_ARGS") == 1

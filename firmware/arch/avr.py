@@ -48,7 +48,6 @@ class Avr(Architecture):
         "fuses": range(0x820000, 0x860000),  # with the lock bits and signatures
     }
 
-    halt = b"\xff\xcf"
     flows = (
         (0xFE0E, 0x940E, Flow.CALL),
         (0xF000, 0xD000, Flow.CALL),  # rcall

@@ -28,7 +28,6 @@ class Msp430(Architecture):
 
     elf_machine = "EM_MSP430"
 
-    halt = b"\xff\x3f"
     flows = (
         (0xFFC0, 0x1280, Flow.CALL),
         (0xFFC0, 0x1340, Flow.CALL),  # calla

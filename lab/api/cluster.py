@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from leaklab import analysis
-from leaklab.capture import BenchError
+from leaklab.capture import Bench, BenchError, Campaign, capture
 from leaklab.traces import InputError
 
 if TYPE_CHECKING:
@@ -107,6 +107,13 @@ def connect(address: "str | Cluster | None") -> Iterator[Cluster | None]:
         raise BenchError(f"no Dask scheduler answers at {address}: {error}") from None
     with client:
         yield Cluster(client)
+
+
+def capture_on(
+    cluster: "str | Cluster | None", campaign: Campaign, bench: Bench, out: Path, **how: Any
+) -> None:
+    with connect(cluster) as workers:
+        capture(campaign, bench, out, map=workers.map if workers else None, **how)
 
 
 def tvla_on_cluster(

@@ -12,7 +12,7 @@ from leaklab.analysis.signal.cutting import pieces
 from leaklab.capture import Subject
 from leaklab.capture.simulator.recording import delay_of
 from leaklab.capture.subject.function_window import calls_in
-from leaklab.traces import InputError, Progress, TraceSet, Window
+from leaklab.traces import InputError, Progress, TraceSet, Window, reporting
 
 from ..attribution.replay import Replay, has_known_cycles, replay_of
 
@@ -49,11 +49,9 @@ def cut_at_function(
         comparison = comparison or compare(traces, recorded_runs(traces, firmware, key=key))
         found = _aligned(comparison, function, parts)
     spans: list[Spans] = []
-    for ends, part in zip(found, parts, strict=True):
+    for ends, part in reporting(zip(found, parts, strict=True), progress, len(traces)):
         ends[:, 1] = ends[:, 0] + length if length else np.maximum(ends[:, 1], ends[:, 0] + 1)
         spans.append(ends[(ends[:, 0] >= part.start) & (ends[:, 1] <= part.stop)])
-        if progress:
-            progress(len(spans), len(traces))
     lengths = np.concatenate([each[:, 1] - each[:, 0] for each in spans])
     if not len(lengths):
         raise InputError(

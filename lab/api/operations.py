@@ -9,7 +9,6 @@ from leaklab.capture import (
     Bench,
     Campaign,
     Operation,
-    capture,
     generate_key,
     read_key,
     run_trial,
@@ -30,7 +29,7 @@ from leaklab.traces import (
 )
 
 from .benches import open_bench, unmodelled_on
-from .cluster import Cluster, connect
+from .cluster import Cluster, capture_on
 
 
 def prepare(
@@ -62,7 +61,7 @@ def prepare(
 def save_image(operation: Operation, folder: Path | str, force: bool = False) -> dict[str, Path]:
     """Write the ELF and HEX files, and the `kernels.S` that findings cite. Returns the paths by suffix."""
     spec, image = operation.spec, operation.image
-    parts = [f"{spec.scheme}{spec.bits}", *["crt"] * spec.crt, spec.op, spec.variant, spec.target]
+    parts = [f"{spec.scheme}{spec.bits}", *(["crt"] if spec.crt else []), spec.op, spec.variant, spec.target]
     contents = {"elf": image.elf, "hex": image.hex().encode(), "kernels.S": image.kernels.assembly.encode()}
     paths = {suffix: Path(folder) / f"{'-'.join(parts)}.{suffix}" for suffix in contents}
     for path in paths.values():
@@ -160,9 +159,5 @@ def record(
         store_key=store_key,
         annotate=annotate,
     )
-    with connect(cluster) as workers:
-        spread = workers.map if workers else None
-        capture(
-            campaign, open_bench(bench), Path(out), resume=resume, force=force, map=spread, progress=progress
-        )
+    capture_on(cluster, campaign, open_bench(bench), Path(out), resume=resume, force=force, progress=progress)
     return open_traces(out)

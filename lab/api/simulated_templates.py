@@ -23,7 +23,7 @@ from leaklab.capture.simulator.choice import describe
 from leaklab.capture.subject.custom import CustomFirmware
 from leaklab.capture.subject.randomness import stream
 from leaklab.settings.models import AUTO, choose_model
-from leaklab.traces import InputError, Progress, TraceSet, Window
+from leaklab.traces import InputError, Progress, TraceSet, Window, reporting
 
 from .firmware import load_firmware
 
@@ -79,11 +79,9 @@ class SimulatedTemplates:
         apart = np.any([path[:shortest] != paths[0][:shortest] for path in paths], axis=0)
         cycles = range(int(np.append(apart, True).argmax()))
         power = np.zeros((traces, len(cycles)))
-        for done, (row, trial) in enumerate(zip(power, trials if cycles else (), strict=False), 1):
+        for row, trial in reporting(zip(power, trials if cycles else (), strict=False), progress, traces):
             own = power_of(chosen, runs.features(trial, Window(0, cycles.stop)))
             row[: len(own)] = own
-            if progress:
-                progress(done, traces)
         inputs, keys = (
             np.array(
                 [list(b"".join(each[name] for name in subject.config.named(role))[:width]) for each in fresh],

@@ -43,6 +43,12 @@ def stored_subject(
     return firmware or _operation(stored, key)
 
 
+def stored_spec(stored: Mapping[str, Any]) -> Spec:
+    spec = Spec(**{field.name: stored[field.name] for field in fields(Spec) if field.name in stored})
+    own = asdict(spec.switches)
+    return replace(spec, **{name: value for name, value in stored["switches"].items() if value != own[name]})
+
+
 def _load(path: Path, stored: Mapping[str, Any]) -> Subject[Any]:
     """Traces of an image that had no config hold its call as their description."""
     interface = stored.get("interface", {})
@@ -54,9 +60,7 @@ def _load(path: Path, stored: Mapping[str, Any]) -> Subject[Any]:
 def _operation(stored: Mapping[str, Any], key: Key | Path | str | None) -> Operation:
     if "switches" not in stored:
         raise InputError("the traces do not say how to build their firmware; give its subject as `firmware`")
-    spec = Spec(**{field.name: stored[field.name] for field in fields(Spec) if field.name in stored})
-    own = asdict(spec.switches)
-    spec = replace(spec, **{name: value for name, value in stored["switches"].items() if value != own[name]})
+    spec = stored_spec(stored)
     numbers = (int(stored[name], 16) if name in stored else None for name in ("fixed_input", "nonce"))
     chosen = _key(stored, spec, key)
     if hex_fields(chosen, secret=False) != stored["public_key"]:  # the fixed values may not fit another key

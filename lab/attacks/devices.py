@@ -10,8 +10,8 @@ from leaklab.capture import run_trial
 from leaklab.capture.recording.parallel import ordered_map
 from leaklab.capture.schemes import p256_curve
 from leaklab.capture.subject.attack_config import Attack, NotApplicableError
-from leaklab.capture.subject.base import Trial, is_randomised
 from leaklab.capture.subject.randomness import stream
+from leaklab.capture.subject.trial import Trial, is_randomised
 from leaklab.traces import InputError
 
 from .victim import Rig

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -16,15 +16,17 @@ from numpy.typing import NDArray
 from leaklab.analysis.keys.target import PublicFacts
 from leaklab.api.benches import unmodelled_on
 from leaklab.api.operations import Execution, execute, record
+from leaklab.api.stored import stored_spec
 from leaklab.capture import Acquisition, Bench, Subject, trace_of
 from leaklab.capture.recording.parallel import ordered_map
 from leaklab.capture.schemes.operation import attack_on
 from leaklab.capture.simulator import model_of
 from leaklab.capture.subject.attack_config import Attack, NotApplicableError
-from leaklab.capture.subject.base import Title, Trial
+from leaklab.capture.subject.base import Title
 from leaklab.capture.subject.plans import PLANS
 from leaklab.capture.subject.randomness import stream
-from leaklab.firmware import Spec, build
+from leaklab.capture.subject.trial import Trial
+from leaklab.firmware import build
 from leaklab.traces import InputError, Progress, Trace, TraceSet, Window
 
 Observation = tuple[int, NDArray[Any]]  # an input and its trace
@@ -261,13 +263,8 @@ class Recording(Victim):
         stored = self.traces.attributes
         if self.subject or not {"switches", "public_key"} <= stored.keys():
             return self.subject.attack if self.subject else Attack()
-        choices = {each.name: stored[each.name] for each in fields(Spec) if each.name in stored}
-        spec = Spec(**choices)
-        switches = {
-            name: value for name, value in stored["switches"].items() if value != getattr(spec.switches, name)
-        }
         public = {name: int(value, 16) for name, value in stored["public_key"].items()}
-        return attack_on(build(Spec(**choices | switches)), public)
+        return attack_on(build(stored_spec(stored)), public)
 
     @property
     def public_key(self) -> tuple[int, int] | None:

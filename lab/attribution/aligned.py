@@ -13,7 +13,7 @@ from leaklab.audit.variations import counterparts
 from leaklab.calibration import Alignment, Comparison, RecordedRuns
 from leaklab.capture import SimulatorBench, Subject
 from leaklab.capture.simulator import DELAYS, Model
-from leaklab.capture.subject.base import Trial
+from leaklab.capture.subject.trial import Trial
 from leaklab.traces import InputError, Window
 
 from .mix import Mix
@@ -75,7 +75,7 @@ class Aligned(Reruns):
         campaign = self._runs.campaign
         if not campaign or not campaign.plan.has_classes:
             return None
-        pairs = (counterparts(self.subject, campaign, index) for index in indices[:MOST_PAIRS])
+        pairs = (counterparts(campaign, index) for index in indices[:MOST_PAIRS])
         return ((self.path(first, cycles), self.path(second, cycles)) for first, second in pairs)
 
     @property

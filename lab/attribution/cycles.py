@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from leaklab.capture.recording.parallel import ordered_map
 from leaklab.capture.simulator import FEATURES, WIRES, PowerModel, Weights
 from leaklab.capture.simulator.model import ADC_BITS
-from leaklab.traces import Progress, Window
+from leaklab.traces import Progress, Window, reporting
 
 from .reruns import RUN_COST, Integers, Prepared, Reruns, enough_runs, runs_of
 
@@ -26,7 +26,6 @@ _MOST_KEPT = 1 << 24  # terms of all runs, for leaks of higher orders
 _FEWEST_KEPT_RUNS = 64
 _SAMPLED_COST = 5  # untraced cycles, for one that is sampled and summed
 _MIDDLE = 1 << ADC_BITS - 1
-_WIDEST_WIRE = {"avr": 16, "msp430": 16, "arm": 64}  # bits in a cycle, for a first guess at the range
 _HEAD_ROOM = 2  # times the range of the first run
 _TINY = 1e-3
 
@@ -60,11 +59,10 @@ def blamed_cycles(
         indices = runs_of(labels, min(len(indices), max(_MOST_KEPT // where[higher].size, _FEWEST_KEPT_RUNS)))
 
     sums, terms = np.zeros((2, 2, len(cycles), len(runs.mix.delays))), []
-    for done, (index, power) in enumerate(zip(indices, _powers(runs, cycles, indices), strict=True), 1):
+    powers = zip(indices, _powers(runs, cycles, indices), strict=True)
+    for index, power in reporting(powers, progress, len(indices)):
         sums[labels[index]] += power, power * power
         terms.append((gains[higher] * power[where[higher]]).sum(axis=2))
-        if progress:
-            progress(done, len(indices))
     counts = np.maximum(np.bincount(labels[indices], minlength=2), 1)[:, None, None]
     means = sums[:, 0] / counts
     variances = np.maximum(sums[:, 1] / counts - means**2, 0)
@@ -112,7 +110,7 @@ def _powers(runs: Reruns, cycles: Integers, indices: list[int]) -> Iterator[Floa
         return found
 
     models, first = [], runs.prepared(indices[0])
-    bits = _WIDEST_WIRE[runs.subject.image.chip.architecture]
+    bits = runs.subject.image.arch.widest_wire
     for weights in runs.model.matrix().T[runs.mix.delays]:
         sizes, is_wire = np.abs(weights), np.isin(FEATURES, list(WIRES))
         widest = bits * sizes[is_wire].sum() + 2 * sizes[~is_wire].max()

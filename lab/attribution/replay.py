@@ -20,7 +20,7 @@ from leaklab.capture import (
 )
 from leaklab.capture.schemes import Key
 from leaklab.capture.simulator.power import Model
-from leaklab.capture.subject.base import Trial
+from leaklab.capture.subject.trial import Trial
 from leaklab.traces import InputError, TraceSet, Window
 
 from .mix import Mix
@@ -73,7 +73,7 @@ class Replay(Reruns):
 
     def counterparts(self, indices: Sequence[int], cycles: int | None) -> Iterator[tuple[Run, Run]]:
         for index in indices[:MOST_PAIRS] if self.campaign.plan.has_classes else ():
-            first, second = counterparts(self.subject, self.campaign, index)
+            first, second = counterparts(self.campaign, index)
             yield self.path(first, cycles), self.path(second, cycles)
 
 

@@ -12,7 +12,7 @@ from leaklab.audit.lockstep import Path as Run
 from leaklab.capture import Acquisition, SimulatorBench, Subject
 from leaklab.capture.recording.annotations import path_of
 from leaklab.capture.simulator.power import Model
-from leaklab.capture.subject.base import Trial
+from leaklab.capture.subject.trial import Trial
 from leaklab.traces import TraceSet, Window
 
 from .mix import Mix

@@ -9,8 +9,8 @@ from leaklab.capture import BenchError
 from leaklab.capture.simulator._native import Probe, Tracer
 from leaklab.capture.simulator.runner import CYCLE_LIMIT
 from leaklab.capture.simulator.tracing import ProbedBench
-from leaklab.capture.subject.base import Trial
 from leaklab.capture.subject.randomness import stream
+from leaklab.capture.subject.trial import Trial
 from leaklab.traces import InputError
 
 from .aiming import Comparison, patches
@@ -109,18 +109,15 @@ class Confirmation:
         run = next((each for each in self._followed if address in each.comparisons), None)
         if run is None or site[0] not in ("branch", "condition"):
             return
-        fields = {name: run.values[name] for name in (*runs.secret_fields, *runs.public_fields)}
+        secret = runs.subject.named("secret")
+        fields = {name: run.values[name] for name in (*secret, *runs.subject.named("random"))}
         for name, value in islice(patches(fields, run.comparisons[address]), _MOST_GUESSES):
             if site not in self._pending:
                 return
             if values := runs.patched(run.values, name, value):
                 group = next(self._groups)
                 yield group, run, values
-                yield (
-                    group,
-                    run,
-                    run.values if name in runs.secret_fields else runs.other_secrets(values, self._rng),
-                )
+                yield group, run, run.values if name in secret else runs.other_secrets(values, self._rng)
 
     def _make(self, group: int, run: Followed, values: Any, horizon: int = CYCLE_LIMIT) -> None:
         """Firmware may refuse an edge case or a guess. What it did until then was real."""

@@ -7,7 +7,6 @@ from leaklab.capture import Subject
 from leaklab.capture.subject import audit_config
 from leaklab.capture.subject.arguments import NO_TYPES
 from leaklab.capture.subject.config import blaming
-from leaklab.capture.subject.custom import CustomFirmware
 from leaklab.capture.symbols import find_variable, function_copies
 from leaklab.firmware import Image
 from leaklab.firmware.debug.symbols import Definition
@@ -98,7 +97,7 @@ def _argument(
 def _buffer(subject: Subject[Any], name: str, size: int | None, certain: bool) -> Declassified | None:
     """A field or a variable. Unless it is `certain` to be one, a function of that name comes first."""
     named = {each.is_function for each in subject.image.definitions if name in (each.name, each.symbol)}
-    fields = subject.config.fields if isinstance(subject, CustomFirmware) else {}
+    fields = subject.data_fields
     if True in named and not certain:
         return None
     if name in fields:

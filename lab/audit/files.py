@@ -8,7 +8,6 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from leaklab.capture import Subject
-from leaklab.capture.subject.custom import CustomFirmware
 from leaklab.firmware import Image
 from leaklab.firmware.debug.inlined import inlined_calls
 
@@ -54,10 +53,8 @@ class Sources:
 
 
 def sources_of(subject: Subject[Any] | None) -> Sources:
-    if isinstance(subject, CustomFirmware):
-        built = Path(subject.origin).parent / subject.config.file
-        return Sources(subject.image, built if _is_file(built) else None)
-    return Sources(subject.image if subject else None)
+    built = subject.image_file if subject else None
+    return Sources(subject.image if subject else None, built if built and _is_file(built) else None)
 
 
 class Repository:

@@ -27,10 +27,9 @@ from leaklab.capture import BenchError, SimulatorBench, Span, Subject
 from leaklab.capture.simulator._native import LABELS, Tracer
 from leaklab.capture.simulator.tracing import Release, Taint, TaintedBench
 from leaklab.capture.subject.arguments import field_offsets
-from leaklab.capture.subject.custom import CustomFirmware
 from leaklab.capture.subject.phases import WHOLE
 from leaklab.capture.subject.randomness import stream
-from leaklab.traces import InputError, Progress
+from leaklab.traces import InputError, Progress, reporting
 
 from .confirm import Confirmation, Followed, Key
 from .flows import STEERING, Chain, Conditional, Declassified, Dependence, Flows, Hop, Released, Side
@@ -106,14 +105,12 @@ def follow_secrets(
     cycles, affordable = tracer.audited, _CYCLES // max(followed[0].cycles, 1)
     inputs = inputs or min(max(affordable, _FEWEST_INPUTS), _MOST_INPUTS)
     more = min(min(affordable, _MOST_INPUTS) // inputs, secrets) - 1 if confirm else 0
-    for number in range(inputs):
+    for number in reporting(range(inputs), progress, inputs + 1):
         values = runs.on_input(number)
         if number:
             follow(values)
         for others in islice(runs.alike(values, stream(seed, "more", number)), max(more, 0)):
             follow(subject.on_one_input([values, others], stream(seed, "suit", number))[1])
-        if progress:
-            progress(number + 1, inputs + 1)
     for values in given:
         follow(values)
 
@@ -166,9 +163,8 @@ def follow_secrets(
 def _release(subject: Subject[Any], what: Declassified, number: int) -> Release:
     offset, size = None, what.size
     if what.field is not None:
-        if not isinstance(subject, CustomFirmware) or what.field not in subject.config.fields:
+        if what.field not in (fields := subject.data_fields):
             raise InputError(f"{subject} has no field {what.field!r} to declassify")
-        fields = subject.config.fields
         offset, size = field_offsets(fields)[what.field], size or fields[what.field].size
     result = [cell.address for cell in what.result if cell.space == "registers"]
     pointer = [(cell.space == "stack", cell.address) for cell in what.pointer]

@@ -73,13 +73,10 @@ class _Run:
 
 
 class Lockstep:
-    def __init__(
-        self, tree: CallTree, paths: Sequence[Path], tick: Callable[[int], None] | None = None
-    ) -> None:
-        self._tree, self._paths, self._tick = tree, paths, tick
+    def __init__(self, tree: CallTree, paths: Sequence[Path]) -> None:
+        self._tree, self._paths = tree, paths
         self.counts: Counter[Site] = Counter()  # how often the runs differed there
         self.partings: list[tuple[int, Site]] = []  # each with the earliest cycle at which a run was there
-        self.uncompared: set[int] = set()  # vectors whose handlers were left out, after the runs had parted
 
     def compare(self) -> None:
         runs = [_Run(self._tree.walk(path())) for path in self._paths]
@@ -105,8 +102,6 @@ class Lockstep:
             count = min(count, arrival + 1)
             together = _agreement(runs, count)
             self._consume(runs, lead, min(together, count - 1))
-            if self._tick and goal is None:
-                self._tick(runs[0].cycle)
             if together == count:
                 stride = min(4 * stride, _LONGEST_STRIDE)
                 continue
@@ -146,9 +141,7 @@ class Lockstep:
             if vector != _END and enters_interrupt(vector):
                 entered[vector] = group[0].cycle
                 self._advance(group, _Goal(EXIT, depth))
-        if explained or len(_by_place(runs)) > 1:  # a branch has moved them in time
-            self.uncompared.update(entered)
-        else:
+        if not explained and len(_by_place(runs)) == 1:  # or else a branch has moved them in time
             for vector, cycle in entered.items():
                 self._note(Site("branch", vector, 0), cycle)
 

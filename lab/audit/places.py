@@ -3,7 +3,6 @@
 import posixpath
 import re
 import tempfile
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
@@ -55,7 +54,7 @@ class Place:
 class Places:
     def __init__(self, image: Image) -> None:
         self._image, self._map = image, _source_map(image)
-        self._locate, self.holder = cache(self._map.locate), cache(self._holder)
+        self._locate, self.holder = cache(self._map.locate), cache(self._map.function_at)
         self._label = cache(lambda address: _short(self._locate(address)))
         self.notes = list(image.caveats)  # and on what could not be looked up
 
@@ -94,10 +93,6 @@ class Places:
         """Without the constants that lie among them."""
         return self._image.arch.instructions(self._image, function.start, function.stop)
 
-    def _holder(self, address: int) -> Function | None:
-        n = bisect_right(self.functions, address, key=lambda each: each.start)
-        return self.functions[n - 1] if n and address < self.functions[n - 1].stop else None
-
     def mentions(self, function: Function, addresses: range) -> bool:
         """Whether one of its operands is such an address, whole or in the halves that are loaded in turn."""
         text = "\n".join(self._listing.get(each, "") for each in range(function.start, function.stop, 2))
@@ -131,8 +126,7 @@ class Places:
         try:
             compiler = self._image.arch.toolchain.compiler()
             objdump = compiler.with_name(re.sub(r"gcc(-[\d.]+)?", "objdump", compiler.name))
-            if self._image.chip.architecture == "arm":
-                options += ("-Mforce-thumb",)  # which an image without symbols does not say
+            options += self._image.arch.objdump_options
             with tempfile.TemporaryDirectory() as folder:
                 (Path(folder) / "image.elf").write_bytes(self._image.elf)
                 listing = run_tool([str(objdump), "-dz", *options, "image.elf"], Path(folder))

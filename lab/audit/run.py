@@ -8,7 +8,6 @@ from typing import Any
 from leaklab.capture import Span, Subject
 from leaklab.capture.simulator.bench import WAIT_STATES
 from leaklab.capture.subject.audit_config import Declassified, Exceptions, Waiver
-from leaklab.capture.subject.custom import CustomFirmware
 from leaklab.capture.symbols import find_variable
 from leaklab.settings.toml import validate
 from leaklab.traces import InputError, Progress, check_output
@@ -65,8 +64,7 @@ def run_audit(
         )
     span, _ = Span(phase), subject.secret_plan  # which refuses a subject without secrets
     wishes = validate(Exceptions, {"declassify": declassify, "waive": waive, "accept": accept}, "audit")
-    if isinstance(subject, CustomFirmware):
-        wishes = subject.config.joined(wishes)
+    wishes = subject.exceptions.joined(wishes)
     known = [] if baseline is None else baselines.read_baseline(Path(baseline))
     if write_baseline is not None:
         check_output(Path(write_baseline), force)
@@ -167,9 +165,8 @@ def _secret_variables(subject: Subject[Any], flows: Flows) -> dict[str, range]:
             for part in left
         )
     ]
-    if isinstance(subject, CustomFirmware):
-        fields = (subject.config.fields[name] for name in subject.config.named("secret"))
-        found += [find_variable(image, field.symbol) for field in fields if field.symbol]
+    fields = (subject.data_fields[name] for name in subject.named("secret"))
+    found += [find_variable(image, field.symbol) for field in fields if field.symbol]
     return {
         each.name: range(each.address, each.address + each.size) for each in found if each.space != "eeprom"
     }

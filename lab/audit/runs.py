@@ -6,9 +6,8 @@ from random import Random
 from typing import Any
 
 from leaklab.capture import SimulatorBench, Span, Subject
-from leaklab.capture.subject.base import Trial
-from leaklab.capture.subject.custom import CustomFirmware
 from leaklab.capture.subject.randomness import stream
+from leaklab.capture.subject.trial import Trial
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Runs:
             return subject.vary(self.drawn[number - 1], "input", rng)
         fresh = subject.vary(self.other_secrets(values, rng), "input", rng)
         if number == 1:
-            for name in self.public_fields:
+            for name in subject.named("random"):
                 fresh = self.patched(fresh, name, self._opposite(name, values[name])) or fresh
         return fresh
 
@@ -50,26 +49,12 @@ class Runs:
         while True:
             yield self.other_secrets(values, rng)
 
-    @property
-    def public_fields(self) -> list[str]:
-        return self._named("random")
-
-    @property
-    def secret_fields(self) -> list[str]:
-        return self._named("secret")
-
     def patched(self, values: Any, name: str, value: bytes) -> Any | None:
         """None if the field cannot have that value."""
-        assert isinstance(self.subject, CustomFirmware)
-        field = self.subject.config.fields[name]
+        field = self.subject.data_fields[name]
         return {**values, name: value} if int.from_bytes(value, field.order) in field.numbers else None
 
     def _opposite(self, name: str, value: bytes) -> bytes:
-        assert isinstance(self.subject, CustomFirmware)
-        field = self.subject.config.fields[name]
+        field = self.subject.data_fields[name]
         every_bit = 2 ** field.numbers[-1].bit_length() - 1
         return (int.from_bytes(value, field.order) ^ every_bit).to_bytes(field.size, field.order)
-
-    def _named(self, role: Any) -> list[str]:
-        """Of a subject whose values are bytes by name."""
-        return list(self.subject.config.named(role)) if isinstance(self.subject, CustomFirmware) else []

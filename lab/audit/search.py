@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 from leaklab.capture import BenchError, Subject
-from leaklab.capture.subject.custom import CustomFirmware
 from leaklab.traces import InputError
 
 from .flows import STEERING, Dependence, Flows, Released, Side
+from .sources import BLINDING
 
 # However slow the code is, it gets as many inputs as the quickest if a finding may hang on their values.
 _MOST_INPUTS = 128
@@ -18,7 +18,7 @@ _MOST_INPUTS = 128
 class Search:
     def __init__(self, subject: Subject[Any], follow: Callable[..., Flows], inputs: int | None) -> None:
         """`follow` is `follow_secrets`, with the subject and all settings but those that change here."""
-        self._follow, self._public = partial(follow, given=_vectors(subject)), _random_fields(subject)
+        self._follow, self._public = partial(follow, given=subject.vectors), subject.named("random")
         self.flows = self._follow(inputs=inputs)
         self.steered: dict[int, Dependence] = {}  # branches, by the public inputs
         self.notes: list[str] = []
@@ -92,17 +92,7 @@ def hiding(flows: Flows, branch: int) -> list[Side]:
 
 
 def masks_of(subject: Subject[Any]) -> set[str]:
-    return set(subject.config.named("mask")) if isinstance(subject, CustomFirmware) else {"blinding"}
-
-
-def _random_fields(subject: Subject[Any]) -> list[str]:
-    return subject.config.named("random") if isinstance(subject, CustomFirmware) else []
-
-
-def _vectors(subject: Subject[Any]) -> list[Any]:
-    if not isinstance(subject, CustomFirmware):
-        return []
-    return [vector.values(subject.config.fields) for vector in subject.config.vector]
+    return set(subject.named("mask")) if subject.has_data_fields else {BLINDING}
 
 
 def _joined(first: Flows, second: Flows) -> Flows:

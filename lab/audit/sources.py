@@ -13,9 +13,8 @@ import numpy as np
 
 from leaklab.capture import BenchError, SimulatorBench, Span, Subject
 from leaklab.capture.simulator.tracing import Channel, Mark, Scout, makes_calls, unframed
-from leaklab.capture.subject.base import Trial, is_randomised
-from leaklab.capture.subject.custom import CustomFirmware
 from leaklab.capture.subject.randomness import stream
+from leaklab.capture.subject.trial import Trial, is_randomised
 from leaklab.traces import InputError
 
 BLINDING = "blinding"  # the name of all that a subject without mask fields draws for a run
@@ -48,8 +47,10 @@ def find_sources(
     """Past `labels` fields, the rest share the last label."""
     base, drawn = subject.fixed(seed), []
     first = subject.trial_in(span, base, stream(seed, "sources"))
-    if isinstance(subject, CustomFirmware):
-        sources = _named_sources(subject, base, span, public)
+    if subject.has_data_fields:
+        mask_fields = subject.named("mask") if is_randomised(first) else []
+        names = *subject.named("secret"), *mask_fields, *public
+        sources = [_named_source(subject, base, span, name) for name in names]
     else:
         rng, difference = stream(seed, "secrets"), subject.secret_plan.difference
         drawn = [subject.varied(base, difference, rng) for _ in range(_DRAWS)]
@@ -80,16 +81,13 @@ def find_sources(
     return Sources(tuple(source.name for source in sources), masks, marks, drawn)
 
 
-def _named_sources(subject: CustomFirmware, base: Any, span: Span, public: Sequence[str]) -> list[Source]:
-    config, sources = subject.config, []
-    for name in (*config.named("secret"), *(config.named("mask") if subject.masks else ()), *public):
-        field = config.fields[name]
-        number, every_bit = int.from_bytes(base[name], field.order), 2 ** field.numbers[-1].bit_length() - 1
-        flips = (int.from_bytes(bytes([pattern]) * field.size) & every_bit for pattern in _PATTERNS)
-        values = [(number ^ flip).to_bytes(field.size, field.order) for flip in dict.fromkeys(flips)]
-        trials = [subject.trial_of({**base, name: value}, span=span) for value in values]
-        sources.append(Source(name, field.role != "secret", trials, exact=True))
-    return sources
+def _named_source(subject: Subject[Any], base: Any, span: Span, name: str) -> Source:
+    field, rng = subject.data_fields[name], stream(0, "sources")
+    number, every_bit = int.from_bytes(base[name], field.order), 2 ** field.numbers[-1].bit_length() - 1
+    flips = (int.from_bytes(bytes([pattern]) * field.size) & every_bit for pattern in _PATTERNS)
+    values = [(number ^ flip).to_bytes(field.size, field.order) for flip in dict.fromkeys(flips)]
+    trials = [subject.trial_of({**base, name: value}, rng, span) for value in values]
+    return Source(name, field.role != "secret", trials, exact=True)
 
 
 def _scout(bench: SimulatorBench, trial: Trial, whole: Scout) -> Scout:

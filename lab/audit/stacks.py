@@ -8,7 +8,6 @@ from typing import Any
 
 from leaklab.capture import Subject
 from leaklab.capture.simulator.tracing import direct_target
-from leaklab.capture.subject.custom import CustomFirmware
 from leaklab.capture.symbols import find_function
 from leaklab.firmware.arch import Flow
 from leaklab.firmware.debug.calls import read_flows
@@ -30,9 +29,8 @@ class Stacks:
     def __init__(self, subject: Subject[Any]) -> None:
         self._image = image = subject.image
         self.places, self._inlined, self._flows = Places(image), inlined_calls(image), read_flows(image)
-        calls = subject.config.calls if isinstance(subject, CustomFirmware) else []
         self._above = cache(self._callers)
-        self._roots = {find_function(image, call.function).address for call in calls}
+        self._roots = {find_function(image, name).address for name in subject.called}
         self._frames, self._jumps = cache(self._expand), cache(self._jumps_from)
         self._between = cache(self._tail_calls)
 

@@ -1,15 +1,16 @@
 """Runs of a subject that differ in one respect alone."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
-from leaklab.capture import Acquisition, Campaign, LeakageModel, SimulatorBench, Span, Subject, find_plan
-from leaklab.capture.subject.base import Trial
+from leaklab.capture import Acquisition, Campaign, LeakageModel, SimulatorBench, Span, Subject
+from leaklab.capture.recording.annotations import started
 from leaklab.capture.subject.plans import Plan
 from leaklab.capture.subject.randomness import stream
+from leaklab.capture.subject.trial import Trial
 from leaklab.traces import Window
 
 _PAIRS = 8
@@ -17,40 +18,29 @@ ARRIVAL = "a field with a symbol or an address is written after start-up, so nam
 _EXACT = LeakageModel(noise=0, bandwidth=100)
 
 
-def secret_runs(subject: Subject[Any], span: Span, seed: int, number: int, count: int) -> list[Trial]:
-    """Runs on public input `number`, each with its own secrets and blinding."""
-    rng, secret = stream(seed, "audit", number), subject.secret_plan.difference
-    base = subject.varied(subject.fixed(seed), ["input"] if number else [], rng)
-    runs = [base, subject.varied(base, secret, rng)]
-    edges = subject.edge_secrets(base, rng)
-    runs += rng.sample(edges, min(len(edges), count // 2))
-    runs += [subject.varied(base, secret, rng) for _ in range(count - len(runs))]
-    runs = subject.on_one_input(runs[:count], rng)
-    return [subject.trial_in(span, subject.vary(each, "mask", rng), rng) for each in runs]
-
-
-def counterparts(subject: Subject[Any], campaign: Campaign, index: int) -> list[Trial]:
+def counterparts(campaign: Campaign, index: int) -> list[Trial]:
     """Run `index` as it would be in each class, with the same masks and blinding."""
+    subject = campaign.subject
     both = (subject.values(campaign.plan, campaign.seed, index, label)[0] for label in (0, 1))
     return [subject.trial_in(campaign.span, each, stream(campaign.seed, "pair", index)) for each in both]
 
 
-def has_effect(subject: Subject[Any], plan: str, span: Span, cycles: Window, seed: int) -> bool:
+def has_effect(campaign: Campaign, cycles: Window) -> bool:
     """Whether what the plan varies changes anything in these cycles. If not, no test there can fail."""
-    bench, campaign = SimulatorBench(_EXACT), Campaign(subject, _PAIRS, find_plan(plan), span, seed=seed)
-    bench.program(subject.image)
-    return any(_differ(bench, counterparts(subject, campaign, index), cycles) for index in range(_PAIRS))
+    bench = SimulatorBench(_EXACT)
+    bench.program(campaign.subject.image)
+    return any(_differ(bench, counterparts(campaign, index), cycles) for index in range(_PAIRS))
 
 
 def blind_spot(subject: Subject[Any], plan: Plan, span: Span, seed: int) -> str:
     """Why finding nothing would say nothing, whatever the window; empty if there is no such reason."""
-    secret = not {"key", "exponent"}.isdisjoint(plan.difference)
+    secret = plan.varies_secret
     if subject.triggers_again(seed):
         return (
             "the trigger rises again in the same run, and only its first pulse is tested; keep it high "
             "over all the work, or use a [call]"
         )
-    if not has_effect(subject, plan.name, span, Window(), seed):
+    if not has_effect(Campaign(subject, plan=plan, seed=seed, span=span), Window()):
         return (
             f"the {'secrets' if secret else 'inputs'} change nothing in the code that ran; check that they "
             f"reach it ({ARRIVAL})"
@@ -80,13 +70,5 @@ def _idle_secrets(subject: Subject[Any], seed: int) -> list[str]:
 
 
 def _differ(bench: SimulatorBench, pair: Iterable[Trial], cycles: Window) -> bool:
-    traces = (_exact_trace(bench, trial, cycles) for trial in pair)
+    traces = (started(bench, trial, Acquisition(cycles)).samples() for trial in pair)
     return not all(np.array_equal(a, b) for a, b in zip_longest(*traces))
-
-
-def _exact_trace(bench: SimulatorBench, trial: Trial, cycles: Window) -> Iterator[Any]:
-    bench = bench.fork()
-    trial.prepare(bench)
-    bench.arm(Acquisition(cycles))
-    trial.start(bench)
-    return bench.samples()

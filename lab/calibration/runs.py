@@ -12,15 +12,14 @@ from numpy.typing import ArrayLike, NDArray
 from leaklab.api.firmware import load_firmware
 from leaklab.api.stored import has_settings, stored_campaign, stored_subject
 from leaklab.capture import Acquisition, Campaign, SimulatorBench, Subject
-from leaklab.capture.recording.annotations import path_of
+from leaklab.capture.recording.annotations import path_of, started
 from leaklab.capture.recording.campaign import secret_column
 from leaklab.capture.schemes import Key
 from leaklab.capture.simulator import FEATURES
-from leaklab.capture.subject.base import Trial
-from leaklab.capture.subject.custom import CustomFirmware
 from leaklab.capture.subject.fields import Role, hex_bytes
 from leaklab.capture.subject.phases import WHOLE
 from leaklab.capture.subject.randomness import stream
+from leaklab.capture.subject.trial import Trial
 from leaklab.traces import InputError, TraceSet, Window
 
 from . import exercise
@@ -70,10 +69,7 @@ class RecordedRuns:
 
     def features(self, trial: Trial, cycles: Window) -> NDArray[np.uint8]:
         """Cycles x FEATURES, counted from the trigger. They end early if the trigger falls."""
-        bench = self.bench.fork()
-        trial.prepare(bench)
-        bench.arm(Acquisition(cycles))
-        trial.start(bench)
+        bench = started(self.bench, trial, Acquisition(cycles))
         return np.concatenate([np.empty((0, len(FEATURES)), np.uint8), *bench.features()])
 
     def instructions(self, trial: Trial, cycles: Window) -> NDArray[np.uint32]:
@@ -96,7 +92,7 @@ def recorded_runs(
     """
     subject = _subject(traces, firmware, key)
     campaign = _own_campaign(traces, subject)
-    if isinstance(subject, CustomFirmware):
+    if subject.has_data_fields:
         return _of_fields(traces, subject, values or {}, roles or {}, campaign)
     if values or roles:
         raise InputError("--field and --input are for your own firmware; add --firmware")
@@ -142,9 +138,9 @@ def _own_campaign(traces: TraceSet, subject: Subject[Any]) -> Campaign | None:
 
 
 def _of_fields(
-    traces: TraceSet, subject: CustomFirmware, values: Given, roles: Given, campaign: Campaign | None
+    traces: TraceSet, subject: Subject[Any], values: Given, roles: Given, campaign: Campaign | None
 ) -> RecordedRuns:
-    fields, named = subject.config.fields, subject.config.named
+    fields, named = subject.data_fields, subject.named
     columns: dict[str, NDArray[np.uint8]] = {}
 
     def take(names: list[str], column: Any, what: str) -> None:
@@ -191,10 +187,10 @@ def _as_bytes(column: NDArray[Any]) -> NDArray[np.uint8] | None:
 
 
 def _rows_of(
-    subject: CustomFirmware, names: list[str], column: Any, count: int, what: str
+    subject: Subject[Any], names: list[str], column: Any, count: int, what: str
 ) -> NDArray[np.uint8]:
     """The bytes of these fields, a row a trace. One row stands for all traces."""
-    size, wanted = sum(subject.config.fields[name].size for name in names), " and ".join(names)
+    size, wanted = sum(subject.data_fields[name].size for name in names), " and ".join(names)
     if isinstance(column, str):
         try:
             column = hex_bytes(column, size, f"the value of {wanted}, which is no file,")

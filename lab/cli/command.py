@@ -132,9 +132,12 @@ def _saying_the_log() -> Iterator[None]:
         log.propagate = True
 
 
-def _options_of(parameter: inspect.Parameter) -> Iterable[inspect.Parameter]:
-    kind = parameter.annotation
-    return inspect.signature(kind).parameters.values() if is_dataclass(kind) else [parameter]
+def _is_group(parameter: inspect.Parameter) -> bool:
+    return is_dataclass(parameter.annotation)
+
+
+def _options_of(each: inspect.Parameter) -> Iterable[inspect.Parameter]:
+    return inspect.signature(each.annotation).parameters.values() if _is_group(each) else [each]
 
 
 def _call(function: Callable[..., Outcome], arguments: dict[str, Any]) -> Outcome:
@@ -149,7 +152,7 @@ def _call(function: Callable[..., Outcome], arguments: dict[str, Any]) -> Outcom
 
             check_figure_path(arguments["plot"], arguments["force"])
         for name, parameter in inspect.signature(function).parameters.items():
-            if is_dataclass(parameter.annotation):
+            if _is_group(parameter):
                 group = {each.name: arguments.pop(each.name) for each in _options_of(parameter)}
                 arguments[name] = parameter.annotation(**group)
         return function(**arguments)

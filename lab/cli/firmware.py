@@ -141,7 +141,8 @@ def capture(
 
     operation = choose_subject(choices, seed)
     with progress_bar("capture") as progress:
-        given = vars(options) | {"samples_per_cycle": _parse_rate(options.samples_per_cycle), "seed": seed}
+        given = {**vars(options), "seed": seed}
+        given["samples_per_cycle"] = _parse_rate(options.samples_per_cycle)
         stored = leaklab.record(
             operation,
             out,

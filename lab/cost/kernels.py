@@ -16,7 +16,7 @@ from leaklab.capture.schemes.p256_rig import FieldRig
 from leaklab.capture.subject.randomness import stream
 from leaklab.firmware import DoesNotFitError
 from leaklab.reporting.tables import Table
-from leaklab.traces import InputError, Progress
+from leaklab.traces import InputError, Progress, reporting
 
 from .published import KERNEL_RECORDS, KernelRecord
 
@@ -98,9 +98,4 @@ def kernel_costs(
         records = [record for record in records if record.scheme is None]
     if not records:
         raise InputError(f"there is no published kernel for {', '.join(targets)}; leave out --target")
-    rows = []
-    for record in records:
-        rows.append(_measure(record))
-        if progress:
-            progress(len(rows), len(records))
-    return KernelCosts(tuple(rows))
+    return KernelCosts(tuple(map(_measure, reporting(records, progress, len(records)))))

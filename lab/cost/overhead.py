@@ -9,12 +9,12 @@ from typing import Any
 from leaklab.api.operations import Execution, execute
 from leaklab.capture import Operation, generate_key
 from leaklab.capture.recording.parallel import ordered_map
-from leaklab.firmware import SCHEMES, DoesNotFitError, Firmware, Spec, build
+from leaklab.firmware import SCHEMES, DoesNotFitError, Spec, build
 from leaklab.firmware.names import look_up
 from leaklab.reporting.tables import Table
-from leaklab.traces import InputError, Progress
+from leaklab.traces import Progress, reporting
 
-from .published import RECORDS, record_for
+from .published import published_specs, record_for
 
 
 @dataclass(frozen=True)
@@ -92,11 +92,8 @@ def _described(spec: Spec) -> Cost:
     )
 
 
-def cost_of(firmware: Firmware, done: Execution) -> Cost:
-    figures = {
-        name: getattr(done, name) for name in ("cycles", "seconds", "flash_bytes", "ram_bytes", "source")
-    }
-    return replace(_described(firmware.spec), multiplier=firmware.multiplier, **figures)
+def figures_of(done: Execution | None) -> dict[str, Any]:
+    return {name: getattr(done, name, None) for name in ("cycles", "seconds", "flash_bytes", "ram_bytes")}
 
 
 def _measure(spec: Spec, key: Any, seed: int) -> Cost:
@@ -104,7 +101,8 @@ def _measure(spec: Spec, key: Any, seed: int) -> Cost:
         firmware = build(spec)
     except DoesNotFitError as error:
         return replace(_described(spec), note=f"{error.sizes}.")
-    return cost_of(firmware, execute(Operation(firmware, key), seed=seed))
+    done = execute(Operation(firmware, key), seed=seed)
+    return replace(_described(spec), multiplier=firmware.multiplier, source=done.source, **figures_of(done))
 
 
 def measure(specs: Sequence[Spec], seed: int = 0, progress: Progress | None = None) -> Overhead:
@@ -113,20 +111,17 @@ def measure(specs: Sequence[Spec], seed: int = 0, progress: Progress | None = No
         size: generate_key(size[0], seed, size[1]) for size in {(spec.bits, spec.scheme) for spec in specs}
     }
     rows: list[Cost] = []
-    for row in ordered_map(
-        lambda spec: _measure(spec, keys[spec.bits, spec.scheme], seed), specs, os.cpu_count() or 1
-    ):
-        above = rows[-1] if rows else None
-        if (
-            above
-            and above.cycles
-            and row.cycles
-            and (above.operation, above.target) == (row.operation, row.target)
-        ):
+    workers = os.cpu_count() or 1
+    costs = ordered_map(lambda spec: _measure(spec, keys[spec.bits, spec.scheme], seed), specs, workers)
+    for row in reporting(costs, progress, len(specs)):
+        above = (
+            rows[-1]
+            if rows and (rows[-1].operation, rows[-1].target) == (row.operation, row.target)
+            else None
+        )
+        if above and above.cycles and row.cycles:
             row = replace(row, added=row.cycles / above.cycles - 1)
         rows.append(row)
-        if progress:
-            progress(len(rows), len(specs))
     return Overhead(tuple(rows))
 
 
@@ -157,7 +152,4 @@ def overhead(*, seed: int = 0, progress: Progress | None = None, **choices: Any)
 
 def against_records(targets: Sequence[str] = (), seed: int = 0, progress: Progress | None = None) -> Overhead:
     """Our figure for every whole operation that has a published one, on `targets` or on any chip."""
-    specs = [record.spec for record in RECORDS if not targets or record.spec.target in targets]
-    if not specs:
-        raise InputError(f"there is no published operation for {', '.join(targets)}; leave out --target")
-    return measure(specs, seed, progress)
+    return measure(published_specs(targets), seed, progress)

@@ -78,8 +78,7 @@ class TvlaStep(Step):
 
 def _could_show(traces: TraceSet, found: analysis.TvlaResult, subject: Subject[Any]) -> bool:
     replay = stored_runs(traces, subject)
-    campaign, cycles = replay.campaign, replay.cycles(Window(found.start, found.stop))
-    return has_effect(subject, campaign.plan.name, campaign.span, cycles, campaign.seed)
+    return has_effect(replay.campaign, replay.cycles(Window(found.start, found.stop)))
 
 
 def _what_leaks(found: analysis.TvlaResult, culprits: Culprits, of_secret: bool) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from leaklab.api.operations import Execution
 from leaklab.attacks.victim import Victim
 from leaklab.capture import Subject
-from leaklab.cost.overhead import Cost, Overhead
+from leaklab.cost.overhead import Cost, Overhead, figures_of
 from leaklab.reporting.tables import Table
 
 from .config import Experiment
@@ -61,7 +61,13 @@ class Results:
 
     def costs(self) -> Overhead | None:
         costs = [
-            Cost(*row.victim.title[:2], 0, row.victim.title.label, source=row.cost.source, **_figures(row))
+            Cost(
+                *row.victim.title[:2],
+                0,
+                row.victim.title.label,
+                source=row.cost.source,
+                **figures_of(row.cost),
+            )
             for row in self.rows
             if row.cost
         ]
@@ -113,7 +119,7 @@ class Results:
             "rows": [
                 {
                     **row.victim.describe(),
-                    **_figures(row),
+                    **figures_of(row.cost),
                     "model": row.model,
                     "steps": {
                         name: _finding(found, cell_name(row.name, name))
@@ -123,10 +129,6 @@ class Results:
                 for row in self.rows
             ],
         }
-
-
-def _figures(row: Row) -> dict[str, Any]:
-    return {name: getattr(row.cost, name, None) for name in ("cycles", "seconds", "flash_bytes", "ram_bytes")}
 
 
 def _finding(found: Finding, stem: str) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from leaklab import analysis
 from leaklab.analysis.leakage.verdict import OUT_OF_STEP
 from leaklab.api.benches import open_bench
-from leaklab.api.cluster import connect, tvla_on_cluster
+from leaklab.api.cluster import capture_on, tvla_on_cluster
 from leaklab.api.firmware import load_firmware
 from leaklab.api.operations import prepare
 from leaklab.attribution import Culprits, check_in_step, locate_leaks
@@ -20,7 +20,7 @@ from leaklab.audit import AuditResult, run_audit
 from leaklab.audit.baseline import is_baseline
 from leaklab.audit.files import sources_of
 from leaklab.audit.sarif import Alert
-from leaklab.capture import Bench, BenchError, Campaign, SimulatorBench, Subject, capture
+from leaklab.capture import Bench, BenchError, Campaign, SimulatorBench, Span, Subject
 from leaklab.capture.recording.streamed import streamed
 from leaklab.firmware import SpecError, ToolchainError
 from leaklab.traces import (
@@ -42,6 +42,7 @@ from .result import CheckResult, Outcome
 from .waivers import Waived
 
 _NOT_FOR_AN_AUDIT = {*Check.model_fields, "baseline", "call", "matrix"}
+_OF_A_CAMPAIGN = {each.name for each in fields(Campaign)} | {each.name for each in fields(Span)}
 _SURVEY_SHARE = 0.2  # of a streamed check's time passes before its test begins
 _UNMIXED = (
     "the samples that waived code reaches were left out, so this comes from a second test, in which each "
@@ -102,18 +103,7 @@ def _subject(check: Check, folder: Path) -> Subject[Any]:
 def _fresh(
     check: FreshCheck, subject: Subject[Any], folder: Path, progress: Progress | None, cluster: str | None
 ) -> CheckResult:
-    names = {
-        "traces",
-        "plan",
-        "phase",
-        "iterations",
-        "function",
-        "calls",
-        "window",
-        "seed",
-        "samples_per_cycle",
-    }
-    campaign = Campaign.parse(subject, **check.model_dump(include=names))
+    campaign = Campaign.parse(subject, **check.model_dump(include=_OF_A_CAMPAIGN))
     if not campaign.plan.has_classes:
         raise InputError(
             f"the plan {campaign.plan.name} has one class; choose one that has two, such as input"
@@ -178,14 +168,7 @@ def _in_a_file(
 ) -> Iterator[TraceSet]:
     with temporary_folder() as folder:
         try:
-            with connect(cluster) as workers:
-                capture(
-                    campaign,
-                    bench,
-                    folder / "traces.h5",
-                    map=workers.map if workers else None,
-                    progress=progress,
-                )
+            capture_on(cluster, campaign, bench, folder / "traces.h5", progress=progress)
         except KeyboardInterrupt:
             raise KeyboardInterrupt from None  # without the advice to resume a file that is about to go
         with open_traces(folder / "traces.h5") as traces:
@@ -264,12 +247,7 @@ def _judge_traces(
     if replayable and (result.outcome == "leak" or uneven):
         try:
             culprits = locate_leaks(traces, found, firmware=subject, follow=not check.waive)
-        except (
-            InputError,
-            SpecError,
-            ToolchainError,
-            BenchError,
-        ) as error:  # the verdict stands all the same
+        except (InputError, SpecError, ToolchainError, BenchError) as error:  # the verdict still stands
             return _noted(result, [f"the leak cannot be traced to its line: {error}"])
         alerts = tuple(_alerts(culprits, subject))
         return _noted(replace(result, culprits=culprits, alerts=alerts), culprits.notes)

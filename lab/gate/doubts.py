@@ -91,7 +91,7 @@ def check_secrets(path: Path, traces: TraceSet, subject: Subject[Any]) -> None:
 
 def check_vectors(traces: TraceSet, subject: Subject[Any]) -> tuple[str, ...]:
     """Refuse firmware that fails a known answer of its config. Gives a note if the simulator cannot tell."""
-    if not subject.has_vectors:
+    if not subject.vectors:
         return ()
     bench = SimulatorBench()
     try:
@@ -119,7 +119,7 @@ def missed_code(check: TvlaCheck, found: TvlaResult, traces: TraceSet, subject: 
     """Why the samples that were tested are the wrong ones, if they are."""
     replay = stored_runs(traces, subject)
     campaign, cycles = replay.campaign, replay.cycles(Window(found.start, found.stop))
-    if not has_effect(subject, campaign.plan.name, campaign.span, cycles, campaign.seed):
+    if not has_effect(campaign, cycles):
         return (
             f"what the plan {campaign.plan.name} varies has no effect in cycles {cycles} after the trigger, "
             "so no leak could show; the window misses the code, or the value does not reach it"

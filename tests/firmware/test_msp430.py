@@ -2,8 +2,7 @@
 
 import pytest
 
-from leaklab.firmware import Image, SpecError, build_kernels, find_chip
-from leaklab.firmware.builder import STACK_RESERVE
+from leaklab.firmware import Architecture, Image, SpecError, build_kernels, find_chip
 from leaklab.firmware.compiler import compile_image
 from tests.firmware.running import programmed
 
@@ -11,7 +10,7 @@ from tests.firmware.running import programmed
 @pytest.mark.parametrize("spare", [0, -2])
 def test_variables_go_to_fram_only_if_they_would_crowd_the_stack(spare):
     chip = find_chip("cw308-msp430")
-    size = len(chip.ram) - STACK_RESERVE - spare
+    size = len(chip.ram) - Architecture.stack_reserve - spare
     program = f"volatile char data[{size}]; int main(void) {{ return data[0]; }}"
     image = Image(chip, compile_image(chip, [], {"program.c": program}))
     assert image.static_bytes == size

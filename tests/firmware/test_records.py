@@ -3,7 +3,7 @@
 import pytest
 
 from leaklab.cost.published import RECORDS
-from leaklab.firmware.builder import STACK_RESERVE
+from leaklab.firmware import Architecture
 from tests.simulator import mspdebug
 from tests.simulator.programs import bench_for, rsa_trial
 from tests.simulator.simavr import Simavr
@@ -40,5 +40,5 @@ def test_a_record_stands(spec):
 
     assert bench.trigger_cycles() <= CYCLES[str(spec)]
     assert all(count == bench.trigger_cycles() for count in counts)
-    assert bench.peak_stack() <= STACK_RESERVE
+    assert bench.peak_stack() <= Architecture.stack_reserve
     assert bench.risky_writes == 0

@@ -13,8 +13,7 @@ from leaklab.capture.recording.annotations import path_of
 from leaklab.capture.schemes import Case, P256Key
 from leaklab.capture.schemes.p256 import P256
 from leaklab.capture.schemes.p256_curve import G, N, P, Point, decode, lift, multiply, public_point
-from leaklab.firmware import CHIPS, Spec
-from leaklab.firmware.builder import STACK_RESERVE
+from leaklab.firmware import CHIPS, Architecture, Spec
 from leaklab.traces import InputError
 from tests.firmware.blinding import enter_core
 from tests.firmware.host import on_host
@@ -84,7 +83,7 @@ def test_it_is_the_firmware_that_refuses(monkeypatch):
 def test_the_largest_variant_fits_the_smallest_chips(target):
     done = run(device("blinded", target), SCALAR, G)
     assert int.from_bytes(done.output) == public_point(SCALAR).encoded
-    assert done.peak_stack <= STACK_RESERVE
+    assert done.peak_stack <= Architecture.stack_reserve
     assert device("blinded", target)[1].static_bytes + done.peak_stack <= len(CHIPS[target].ram)
 
 

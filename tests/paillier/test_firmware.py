@@ -9,8 +9,7 @@ from leaklab.capture import Acquisition, run_trial
 from leaklab.capture.protocol.device import Device, Field
 from leaklab.capture.recording.annotations import path_of
 from leaklab.capture.schemes import PaillierKey
-from leaklab.firmware import DoesNotFitError, build
-from leaklab.firmware.builder import STACK_RESERVE
+from leaklab.firmware import Architecture, DoesNotFitError, build
 from tests.firmware.host import on_host
 from tests.paillier.cases import check, edge_cases, expected, extreme_keys, key_of, simulator, spec, trial
 
@@ -101,7 +100,7 @@ def test_full_size_encryption_meets_its_goal(phe_keys, target, goal):
     done = leaklab.execute(operation)
     assert key.decrypt(done.value) == 1234
     assert done.cycles < goal
-    assert done.ram_bytes - operation.image.static_bytes < STACK_RESERVE
+    assert done.ram_bytes - operation.image.static_bytes < Architecture.stack_reserve
 
 
 def test_results_equal_phe(phe_keys):

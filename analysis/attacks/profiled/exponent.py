@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab.traces import InputError, Progress, Window
+from leaklab.traces import InputError, Progress, Window, reporting
 
 from ...keys.enumeration import cheapest_first
 from ...keys.target import PublicFacts
@@ -82,11 +82,9 @@ class Profile:
         classes, rng = 1 << digits.width, np.random.default_rng(0)
 
         def examples() -> Iterator[_Example]:
-            for done, (guess, trace) in enumerate(islice(known, traces), 1):
+            for guess, trace in reporting(islice(known, traces), progress, traces):
                 segments, values, places = digits.examples(trace, guess)
                 yield segments, rng.permutation(values) if shuffle else values, places
-                if progress:
-                    progress(done, traces)
 
         supply, most = examples(), USUAL_POINTS[check_method(method)] if count is None else count
         first = (each[:2] for each in islice(supply, traces // 3))

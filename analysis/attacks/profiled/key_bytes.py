@@ -15,10 +15,11 @@ from scipy import special
 from leaklab.traces import InputError
 
 from ...keys import aes
-from ...keys.rank import Rank, RankCurve, curve_runs, key_rank, part_ranks
+from ...keys.rank import RankCurve, curve_runs, key_rank, part_ranks
 from ...signal.arrays import Floats, Integers
 from ..cpa.models import GUESSES, Hypotheses
-from ..result import AttackResult, Verdict
+from ..ranked import KeyResult
+from ..result import Verdict
 from .templates import covariance
 
 Bytes = NDArray[np.uint8]
@@ -104,22 +105,15 @@ def _terms(model: Hypotheses) -> Floats:
 
 
 @dataclass(frozen=True, kw_only=True)
-class KeyTemplateResult(AttackResult):
+class KeyTemplateResult(KeyResult):
+    """It claims a key only if a stored ciphertext confirms it."""
+
     name: ClassVar[str] = "The template attack"
 
-    key: bytes | None  # only if a stored ciphertext confirms it
     scores: Floats = field(repr=False)  # bytes x guesses of log likelihoods
     runs: dict[int, list[Floats]] = field(repr=False)  # the same from fewer traces
-    traces: int
-    source: str
     training: int  # simulated traces
-    right: int | None = None  # bytes; this and the rest are set by `against`
-    rank: Rank | None = None
-    curve: RankCurve | None = field(default=None, repr=False)
-
-    @property
-    def exponent(self) -> None:
-        return None
+    right: int | None = None  # bytes; `against` sets this, the rank and the curve
 
     @property
     def best_guess(self) -> bytes:
@@ -127,8 +121,7 @@ class KeyTemplateResult(AttackResult):
 
     @property
     def verdict(self) -> Verdict:
-        is_found = (self.key is not None and not self.wrong) or self.right == len(self.scores)
-        return "recovered" if is_found else super().verdict
+        return "recovered" if self.right == len(self.scores) else super().verdict
 
     def against(self, truth: bytes | ArrayLike) -> "KeyTemplateResult":
         """As the evaluator sees it, who knows the key."""
@@ -151,16 +144,10 @@ class KeyTemplateResult(AttackResult):
         return text
 
     def to_json(self) -> dict[str, Any]:
-        common = {name: value for name, value in super().to_json().items() if name != "exponent"}
-        return common | {
-            "key": self.key and self.key.hex(),
+        return super().to_json() | {
             "best_guess": self.best_guess.hex(),
-            "traces": self.traces,
             "training_traces": self.training,
             "right": self.right,
-            "rank": self.rank and self.rank.place,
-            "rank_bits": self.rank and [self.rank.least_bits, self.rank.most_bits],
-            "curve": self.curve and self.curve.to_json(),
         }
 
 

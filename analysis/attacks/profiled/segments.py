@@ -10,11 +10,11 @@ from scipy import special
 
 from leaklab.traces import InputError, Progress, TraceSet
 
-from ...keys.rank import MOST_BITS, Rank, RankCurve, curve_runs, key_rank
+from ...keys.rank import MOST_BITS, RankCurve, curve_runs, key_rank
 from ...leakage.reading import model_in, unmodelled_in
 from ...signal.arrays import Floats, Integers
 from ...statistics.checks import require_finite
-from ..result import AttackResult
+from ..ranked import RankedResult
 from .pattern import Adaptation, Unlike
 from .points import Points
 from .templates import METHODS
@@ -25,7 +25,7 @@ _FAINT = 0.25  # of the lead over guessing that the templates had in training
 
 
 @dataclass(frozen=True)
-class TemplateResult(AttackResult):
+class TemplateResult(RankedResult):
     name = "The template attack"
 
     labels: Integers = field(repr=False)  # the likeliest for each segment
@@ -40,9 +40,7 @@ class TemplateResult(AttackResult):
     confidence: Floats = field(repr=False)  # the probability that each label is right
     adaptation: Adaptation | None = None  # None if the target does not resemble the training
     runs: dict[int, list[Floats]] = field(default_factory=dict, repr=False)  # scores from fewer traces
-    agreeing: int | None = None  # segments; this and the rest are set by `against`
-    rank: Rank | None = None
-    curve: RankCurve | None = field(default=None, repr=False)
+    agreeing: int | None = None  # segments; `against` sets this, the rank and the curve
 
     @property
     def value(self) -> int | None:
@@ -122,9 +120,6 @@ class TemplateResult(AttackResult):
             "traces": self.traces,
             "adaptation": self.adaptation and asdict(self.adaptation),
             "right": self.agreeing,
-            "rank": self.rank and self.rank.place,
-            "rank_bits": self.rank and [self.rank.least_bits, self.rank.most_bits],
-            "curve": self.curve and self.curve.to_json(),
         }
 
 

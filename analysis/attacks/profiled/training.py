@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from leaklab.traces import InputError, TraceSet
+from leaklab.traces import InputError, TraceSet, reporting
 from leaklab.traces.traceset import BLOCK_SAMPLES, Progress
 
 from ...signal.arrays import Flags, Floats, Integers
@@ -98,11 +98,9 @@ def train_templates(
 
     # Points that were chosen with a segment in view would flatter the templates on it.
     choices = []
-    for left_out in [*held, folds < 0]:
+    for left_out in reporting([*held, folds < 0], progress, needed + 2):
         moments, step = surveyed(left_out)
         choices.append(points_of(moments, step, points, count))
-        if progress:
-            progress(len(choices), needed + 2)
     wanted = np.unique(np.concatenate([each.samples for each in choices]))
     features = np.concatenate([block[..., wanted] for _, block in blocks(traces, segments)])
     features = features.reshape(-1, len(numbers), len(wanted))
