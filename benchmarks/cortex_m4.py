@@ -88,7 +88,7 @@ def ship(config: Path) -> None:
         write_model(model.model_copy(update=more), SHIPPED, overwrite=True)
 
 
-def score(config: Path) -> None:
+def score(config: Path, with_pairs: bool) -> None:
     traces = open_traces(RECORDING)
 
     def compared(rows: range, firmware: Path = config, **values: str) -> Comparison:
@@ -103,6 +103,8 @@ def score(config: Path) -> None:
         mean_r, data_r = scores_of(held, model)
         share, strict = explained(held, model)
         print(f"{model.name:45}{shown(mean_r):>6} {shown(data_r):>6} {share:9.0%} {strict:8.0%}")
+    if not with_pairs:
+        return
 
     print(f"\n{'Are these the recorded runs?':36}agreement  data  mean r  answer")
     pairs = {
@@ -120,15 +122,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--image", type=Path)
     parser.add_argument("--ship", action="store_true")
+    parser.add_argument("--pairs", action="store_true", help="also compare with a wrong program and key")
     options = parser.parse_args()
     if options.ship and not options.image:
         parser.error("--ship needs --image")
     if not options.image:
-        score(program("sam4s"))
+        score(program("sam4s"), options.pairs)
         return
     with tempfile.TemporaryDirectory() as folder:
         (config := Path(folder, "aes.toml")).write_text(sam4s_config(options.image.resolve()))
-        (ship if options.ship else score)(config)
+        if options.ship:
+            ship(config)
+        else:
+            score(config, options.pairs)
 
 
 if __name__ == "__main__":

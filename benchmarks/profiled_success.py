@@ -85,6 +85,7 @@ def main() -> None:
         check_figure_path(options.chart, force=True)
 
     results: dict[tuple[str, str], list[tuple[float, float]]] = {}
+    print(f"{'chip':14}{'model':10}{'variant':10}noise  digits  exponents")
     for target, variant, noise in product(TARGETS, VARIANTS, options.noise):
         operation = leaklab.prepare(target=target, variant=variant, bits=options.bits)
         rig = Rig(operation, leaklab.open_bench(model=options.model, noise_scale=noise))
@@ -93,11 +94,8 @@ def main() -> None:
             raise SystemExit(profile)
         digits, whole = success(rig, devices, profile, options.victims)
         results.setdefault((target, variant), []).append((digits, whole))
-        print(
-            f"{target:13} {variant:9} noise x{noise:<3}: {digits:6.1%} of digits, {whole:4.0%} of exponents; "
-            f"{rig.model}",
-            flush=True,
-        )
+        model = str(rig.model).partition(",")[0]
+        print(f"{target:14}{model:10}{variant:10}{noise:5g}{digits:8.1%}{whole:11.0%}", flush=True)
         for line, share in leaking_lines(rig, devices, profile) if options.lines else ():
             print(f"    {share:4.0%} {line}")
     if options.chart:

@@ -16,7 +16,8 @@ ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs/results.md"
 OPENING = """# Results
 
-`make results` writes this page, each section from the command that it shows. No figure is from a board.
+`make results` writes this page, each section from the command that it shows. We measured nothing on a board.
+`benchmarks/` has more, and each script says how it measures.
 """
 
 
@@ -59,15 +60,14 @@ SECTIONS = {
     ),
     "silicon": Section(
         "The simulator against silicon",
-        "Imported recordings of XMEGAs, beside simulations of the same runs.",
+        "Imported recordings of XMEGAs (ArneDuyver/UHasselt-CW), beside simulations of the same runs.",
         "silicon",
     ),
     "cortex-m4": Section(
         "The Cortex-M4 against silicon",
-        "An imported recording of AES on a SAM4S. `explained` is the share of the variance that data adds "
-        "where the flash array is not read, less the noise of the cycles before the plaintext is touched; "
-        "`strictly`, less that of the quietest quarter. `registers` is the distance of the registers that "
-        "are written, which other simulators use.",
+        "An imported recording of AES on a SAM4S (newaetech/chipwhisperer-traces). `explained` and "
+        "`strictly` are the share of the data's variance that a model predicts, under two estimates of the "
+        "noise. The model `registers`, which other simulators use, counts only overwritten registers.",
         "cortex_m4",
     ),
     "spa": Section(
@@ -93,7 +93,8 @@ SECTIONS = {
     ),
     "templates": Section(
         "Templates",
-        "Simulated RSA-256, at multiples of the noise. A floor: each digit is read alone, from one trace.",
+        "The shares read of simulated RSA-256, at multiples of the noise. Each digit is read alone, from one "
+        "trace, so an attacker may do better.",
         "profiled_success --noise 1 3 --victims 4",
         chart="--chart",
     ),
@@ -130,7 +131,6 @@ SECTIONS = {
         "tvla_memory --gigabytes 0.5",
         timed=True,
     ),
-    "files": Section("Storing traces", "Plain h5py has no journal or checksums.", "trace_files", timed=True),
 }
 
 

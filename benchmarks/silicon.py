@@ -61,10 +61,29 @@ def ship(masked: Path) -> None:
     write_model(model.model_copy(update={"origin": (CREDIT, *model.origin)}), SHIPPED, overwrite=True)
 
 
+def right_and_wrong_pairs() -> None:
+    print(f"\n{'Are these the recorded runs?':36}agreement astray  data  mean r  answer")
+    few = UNSEEN_ROWS[:20]
+    pairs = {
+        "AES": aes(rows=few),
+        "AES with another key": aes(rows=few, key="00" * 16),
+        "AES built with -O2": aes(rows=few, name="aes-O2"),
+        "RSA": rsa(),
+        "RSA with another last bit": rsa(exponent=EXPONENT[:-1] + "5"),
+    }
+    for name, found in pairs.items():
+        power = found.overlay.power(found.model)
+        r, astray = agreement(found.overlay, power)
+        data = f"{data_slope(found.overlay, power)[0]:.0%}" if len(found.overlay.rows) > 1 else ""
+        answer = "yes" if found.matches else "no"
+        print(f"{name:36}{r:9.2f}{np.nanmean(astray):7.0%}{data:>6}{shown(found.mean_r):>8}  {answer}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--masked", type=Path)
     parser.add_argument("--ship", action="store_true")
+    parser.add_argument("--pairs", action="store_true", help="also compare with wrong programs and inputs")
     options = parser.parse_args()
     if options.ship and not options.masked:
         parser.error("--ship needs --masked")
@@ -85,22 +104,8 @@ def main() -> None:
     of_aes, of_rsa = (fit([each], base="cautious").model for each in (aes(rows=FITTED_ROWS), rsa()))
     print(f"{'fitted to AES alone':20}{'RSA, a program that it has not seen':38}{scores(rsa(of_aes))}")
     print(f"{'fitted to RSA alone':20}{'AES; one trace shows no weight of data':38}{scores(aes(of_rsa))}")
-
-    print(f"\n{'Are these the recorded runs?':36}agreement astray  data  mean r  answer")
-    few = UNSEEN_ROWS[:20]
-    pairs = {
-        "AES": aes(rows=few),
-        "AES with another key": aes(rows=few, key="00" * 16),
-        "AES built with -O2": aes(rows=few, name="aes-O2"),
-        "RSA": rsa(),
-        "RSA with another last bit": rsa(exponent=EXPONENT[:-1] + "5"),
-    }
-    for name, found in pairs.items():
-        power = found.overlay.power(found.model)
-        r, astray = agreement(found.overlay, power)
-        data = f"{data_slope(found.overlay, power)[0]:.0%}" if len(found.overlay.rows) > 1 else ""
-        answer = "yes" if found.matches else "no"
-        print(f"{name:36}{r:9.2f}{np.nanmean(astray):7.0%}{data:>6}{shown(found.mean_r):>8}  {answer}")
+    if options.pairs:
+        right_and_wrong_pairs()
 
 
 if __name__ == "__main__":

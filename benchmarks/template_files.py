@@ -26,8 +26,7 @@ def probabilities(folder: Path) -> None:
     profile = analysis.train_templates(np.load(folder / "train.npy"), known, segments=len(known))
     target = np.load(folder / "target.npy")
     whole = analysis.apply_templates(profile, target).right(truth)
-    print(f"P-256 ladder, imported: {whole} of {len(truth)} bits from {len(target)} traces of a shifted set.")
-    print("From 1 to 30 traces at a time:")
+    print(f"NewAE's P-256 ladder: {whole} of {len(truth)} bits from {len(target)} traces of a shifted set")
     runs = [
         analysis.apply_templates(profile, some)
         for size in (1, 2, 5, 10, 20, 30)
@@ -38,15 +37,16 @@ def probabilities(folder: Path) -> None:
         np.ravel([run.confidence for run in read]),
         np.ravel([run.labels == truth for run in read]),
     )
-    print(f"  {len(runs) - len(read)} of {len(runs)} runs refused")
+    print(f"From 1 to 30 traces at a time, with {len(runs) - len(read)} of {len(runs)} runs refused:")
+    print("    bits  stated   right")
     for low, high in pairwise(BANDS):
         part = (stated >= low) & (stated < high)
-        print(f"  {part.sum():6,} bits stated at {stated[part].mean():6.1%}: {right[part].mean():6.1%} right")
+        print(f"{part.sum():8,}{stated[part].mean():8.1%}{right[part].mean():8.1%}")
 
 
 def from_simulation(file: Path) -> None:
     stored = dict(np.load(file))
-    print("AES on an XMEGA, imported; key bytes of 16 read by templates from the simulator alone:")
+    print("AES on an XMEGA: key bytes of 16 read by templates from the simulator alone:")
     for model in ("xmega", "classic"):
         templates, means = SimulatedTemplates.train(program("aes"), model=model), []
         for size in (5, 10, 20):

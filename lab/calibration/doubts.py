@@ -15,7 +15,7 @@ from .runs import recorded_outputs
 from .scores import FEWEST_CYCLES
 from .series import Series, correlation, detail, detrended, mean_trace
 
-# benchmarks/silicon.py shows how far right and wrong pairs lie from these.
+# `benchmarks/silicon.py --pairs` shows how far right and wrong pairs lie from these.
 LEAST_AGREEMENT = 0.5
 MOST_ASTRAY = 0.1  # the share of the stretches, or of the traces
 _STRETCH = 48  # cycles
