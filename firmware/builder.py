@@ -59,12 +59,7 @@ def _generate(multiplier: Multiplier, chip: Chip, operand_bytes: int) -> Kernels
 
 
 def _compile(
-    chip: Chip,
-    kernels: Kernels,
-    sources: Sequence[str],
-    defines: Mapping[str, int],
-    trim: bool,
-    **files: str,
+    chip: Chip, kernels: Kernels, sources: Sequence[str], defines: Mapping[str, int], trim: bool, **files: str
 ) -> bytes:
     header = config_header({**size_defines(kernels, architecture_of(chip).toolchain.limb_bytes), **defines})
     return compile_image(chip, sources, {"config.h": header, "kernels.S": kernels.assembly, **files}, trim)

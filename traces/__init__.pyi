@@ -1,6 +1,7 @@
 from .byte_rows import read_byte_rows as read_byte_rows
 from .describing import describe_traces as describe_traces
 from .errors import InputError as InputError
+from .errors import NotApplicableError as NotApplicableError
 from .inputs import guarding_inputs as guarding_inputs
 from .inputs import note_input as note_input
 from .labels import read_labels as read_labels

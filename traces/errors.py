@@ -16,6 +16,10 @@ class InputError(ValueError):
     """A file, option or value is unusable. The message names the cause and the way out."""
 
 
+class NotApplicableError(InputError):
+    """An attack or a test cannot be set up for this target."""
+
+
 class WriteError(OSError):
     """A failed write, with a message that names the user's file and the way out."""
 

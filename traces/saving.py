@@ -12,8 +12,9 @@ from .formats.guessed import guess_notes
 from .inputs import guarding_inputs, note_input
 from .opening import open_traces
 from .output import atomic_output, check_output
+from .progress import Progress
 from .samples import cropped
-from .traceset import Progress, Source, TraceSet
+from .traceset import Source, TraceSet
 
 Unequal = Literal["pad", "cut"]
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab.traces import InputError, Progress
+from leaklab.traces import InputError, NotApplicableError, Progress
 
 from ..keys.exponent import confirmed_exponent, with_open_top
 from ..keys.target import PublicFacts
@@ -53,14 +53,6 @@ def known_exponent(facts: PublicFacts) -> int:
     return sum(digit << width * place for place, digit in enumerate([1, *digits[: passes - 1], 1]))
 
 
-def semd_obstacle(facts: PublicFacts) -> str | None:
-    if facts.e is None or facts.loop != "left-to-right":
-        return "SEMD needs the public exponent e, and a loop that runs left to right or in a window"
-    if facts.window_bits and facts.n.bit_length() / facts.window_bits < 1.5 * 2**facts.window_bits:
-        return "SEMD needs a known exponent in which most digits come twice, and this window is too wide"
-    return None
-
-
 def semd(
     pairs: Iterable[Pair],
     facts: PublicFacts,
@@ -73,8 +65,14 @@ def semd(
 
     A pair is one input, which need not be known, run with the secret and then with `known_exponent(facts)`.
     """
-    if reason := semd_obstacle(facts):
-        raise InputError(reason)
+    if facts.e is None or facts.loop != "left-to-right":
+        raise NotApplicableError(
+            "SEMD needs the public exponent e, and a loop that runs left to right or in a window"
+        )
+    if facts.window_bits and facts.n.bit_length() / facts.window_bits < 1.5 * 2**facts.window_bits:
+        raise NotApplicableError(
+            "SEMD needs a known exponent in which most digits come twice, and this window is too wide"
+        )
     pairs = islice(pairs, max(limit, 0))
     first = next(pairs, None)
     if first is None:
@@ -88,11 +86,8 @@ def semd(
             break
     if progress:
         progress(1, 1)
-    reason, leak, doubt = (
-        "no exponent near the best matches fits the public key; more traces may help",
-        None,
-        None,
-    )
+    reason = "no exponent near the best matches fits the public key; more traces may help"
+    leak = doubt = None
     if found:
         reason = ""
     elif share is None:

@@ -65,9 +65,8 @@ class Marks:
 
         noisy = baseline.noisy
         if len(noisy) >= _FEWEST_UNIQUE:
-            noisy = noisy[
-                :: -(-len(noisy) // len(_FINGERPRINT))
-            ]  # from all along, as neighbours move together
+            # From all along, as neighbours move together.
+            noisy = noisy[:: -(-len(noisy) // len(_FINGERPRINT))]
             bits = np.ascontiguousarray(batch[:, noisy] - baseline.pattern[noisy], np.float32).view(np.uint32)
             unique = split.lengths > noisy[_FEWEST_UNIQUE - 1]
             self.fingerprint[rows] = (bits @ _FINGERPRINT[: len(noisy)]) * unique

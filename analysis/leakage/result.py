@@ -77,9 +77,7 @@ class TvlaResult:
     model_name: str | None = None  # of the simulator, as are the next two
     model_fitted: bool | None = None
     model_label: str | None = None
-    doubts: tuple[str, ...] = field(
-        default=(), repr=False
-    )  # `reason`, and the notes that would stand in for it
+    doubts: tuple[str, ...] = field(default=(), repr=False)  # `reason`, and notes that would stand in for it
 
     @property
     def samples(self) -> int:

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 from numpy.typing import NDArray
 
-from leaklab.traces import InputError, Trace, TraceSet, Window
+from leaklab.traces import InputError, Progress, Trace, TraceSet, Window
 from leaklab.traces.samples import Lazy
-from leaklab.traces.traceset import BLOCK_SAMPLES, Progress
+from leaklab.traces.traceset import BLOCK_SAMPLES
 
 from ..leakage.reading import batches, common_part
 from .canvas import BLUE, GREEN, ORANGE, PURPLE, RED, canvas

@@ -1,17 +1,16 @@
 """The signal-to-noise ratio of each sample with respect to an intermediate value."""
 
-from typing import Self
-
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from leaklab.traces import InputError
 
-from .checks import as_batch, as_labels, require_finite
+from .accumulator import Accumulator
+from .checks import require_finite
 from .moments import Moments
 
 
-class SNR:
+class SNR(Accumulator):
     """The variance of the class means over the variance within the classes, for each sample.
 
     Classes weigh by their size, and empty ones do not count. As in `TTest`, the noise is at least
@@ -21,37 +20,15 @@ class SNR:
     def __init__(self, classes: int = 256, *, step: float | None = None, threads: int | None = None) -> None:
         if classes < 2:
             raise InputError(f"the SNR needs at least 2 classes, not {classes}")
-        self.classes = classes
-        self.step = step
-        self.threads = threads
-        self._integers = True
-        self._moments: Moments | None = None
-
-    def update(self, traces: ArrayLike, labels: ArrayLike) -> Self:
-        """Add traces x samples, with a label from 0 to `classes` - 1 for each trace."""
-        batch = as_batch(traces, self._moments.samples if self._moments else None)
-        classes = as_labels(labels, len(batch), self.classes)
-        self._sized(batch.shape[1]).update(batch, classes)
-        self._integers &= batch.dtype.kind != "f"
-        return self
-
-    def merge(self, other: Self) -> Self:
-        if other._moments:
-            self._sized(other._moments.samples).merge(other._moments)
-            self._integers &= other._integers
-        return self
+        super().__init__(classes, 2, step, threads)
 
     def snr(self) -> NDArray[np.float64]:
         """One ratio for each sample. Noise alone gives about (classes seen - 1) / (traces - classes seen)."""
         if not self._moments:
             raise InputError("the SNR has seen no traces yet")
-        ratio = signal_to_noise(self._moments, float(self._integers) if self.step is None else self.step)
+        ratio = signal_to_noise(self._moments, self._step)
         require_finite(ratio)
         return ratio
-
-    def _sized(self, samples: int) -> Moments:
-        self._moments = self._moments or Moments(self.classes, 2, samples, self.threads)
-        return self._moments
 
 
 def signal_to_noise(moments: Moments, step: float) -> NDArray[np.float64]:

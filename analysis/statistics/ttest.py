@@ -3,12 +3,12 @@
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from leaklab.traces import InputError
 
-from .checks import as_batch, as_labels, require_finite
-from .moments import Moments
+from .accumulator import Accumulator
+from .checks import require_finite
 
 
 def check_order(order: int, highest: int = 3) -> None:
@@ -16,7 +16,7 @@ def check_order(order: int, highest: int = 3) -> None:
         raise InputError(f"the order must be a whole number from 1 to {highest}, not {order!r}")
 
 
-class TTest:
+class TTest(Accumulator):
     """Welch's t of class 0 against class 1, for each sample.
 
     Order 1 compares x, order 2 (x - mean)^2 and order 3 ((x - mean) / deviation)^3, each class with its own
@@ -28,10 +28,7 @@ class TTest:
     def __init__(self, order: int = 1, *, step: float | None = None, threads: int | None = None) -> None:
         check_order(order)
         self.order = order
-        self.step = step
-        self.threads = threads
-        self._integers = True
-        self._moments: Moments | None = None
+        super().__init__(2, 2 * order, step, threads)
 
     @property
     def counts(self) -> tuple[int, int]:
@@ -39,22 +36,10 @@ class TTest:
         fixed, random = self._moments.counts.tolist() if self._moments else (0, 0)
         return fixed, random
 
-    def update(self, traces: ArrayLike, labels: ArrayLike) -> Self:
-        """Add traces x samples, with a label of 0 or 1 for each trace."""
-        batch = as_batch(traces, self._moments.samples if self._moments else None)
-        classes = as_labels(labels, len(batch))
-        self._sized(batch.shape[1]).update(batch, classes)
-        self._integers &= batch.dtype.kind != "f"
-        return self
-
     def merge(self, other: Self) -> Self:
-        """Add the traces that `other` has seen. `other` is left as it is."""
         if other.order != self.order:
             raise InputError(f"cannot merge a test of order {other.order} into one of order {self.order}")
-        if other._moments:
-            self._sized(other._moments.samples).merge(other._moments)
-            self._integers &= other._integers
-        return self
+        return super().merge(other)
 
     def t(self, order: int | None = None) -> NDArray[np.float64]:
         """One t for each sample: at the test's own order, or at the lower `order` asked for."""
@@ -62,10 +47,6 @@ class TTest:
         check_order(order, self.order)
         if not self._moments or min(self.counts) < 2:
             raise InputError(f"t needs at least 2 traces in each class, and these have {self.counts}")
-        t, _ = self._moments.welch(order, float(self._integers) if self.step is None else self.step)
+        t, _ = self._moments.welch(order, self._step)
         require_finite(t)
         return t
-
-    def _sized(self, samples: int) -> Moments:
-        self._moments = self._moments or Moments(2, 2 * self.order, samples, self.threads)
-        return self._moments

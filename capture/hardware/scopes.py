@@ -51,9 +51,8 @@ def disarm(device: Any) -> None:
         _capture(device)  # nothing else ends the package's thread
         adc.timeout = timeout
     fpga.arm(False)
-    if (
-        fpga.getStatus() & _WAITING
-    ):  # until a trigger ends that, a Lite or Pro will not clear its buffer again
+    # Until a trigger ends the wait, a Lite or Pro will not clear its buffer again.
+    if fpga.getStatus() & _WAITING:
         fpga.triggerNow()
 
 

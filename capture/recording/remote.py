@@ -35,12 +35,7 @@ def _run(job: _Job) -> tuple[list[Captured], list[str]]:
 
 
 def capture_remotely(
-    campaign: Campaign,
-    bench: SimulatorBench,
-    indices: range,
-    samples: int,
-    map: Map,
-    unmodelled: set[str],
+    campaign: Campaign, bench: SimulatorBench, indices: range, samples: int, map: Map, unmodelled: set[str]
 ) -> Generator[Captured, None, None]:
     """The traces `indices`, of about `samples` each, in order. What gets through joins `unmodelled`."""
     batches = Batches.of(campaign, bench)

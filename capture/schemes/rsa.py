@@ -7,9 +7,8 @@ from random import Random
 from typing import Any, NamedTuple
 
 from leaklab.firmware import Firmware, Spec
-from leaklab.traces import InputError
+from leaklab.traces import InputError, NotApplicableError
 
-from ..subject.attack_config import NotApplicableError
 from ..subject.plans import Variation
 from . import rsa_key
 from .montgomery import pack_modulus, pack_number, radix

@@ -6,8 +6,8 @@ from random import Random
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from leaklab.firmware import Firmware, Spec
+from leaklab.traces import NotApplicableError
 
-from ..subject.attack_config import NotApplicableError
 from ..subject.plans import Variation
 
 

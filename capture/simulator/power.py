@@ -75,9 +75,7 @@ class PowerModel(Settings):
     part: Text | None = None  # the chip that it was fitted to
     origin: tuple[Text, ...] = Field((), max_length=1000)
     samples_per_cycle: Annotated[int, Strict(), Field(ge=1, le=MOST_SAMPLES_PER_CYCLE)]
-    pulse: tuple[Number, ...] = Field(
-        min_length=1
-    )  # in ADC steps for a unit of power, from its cycle's start
+    pulse: tuple[Number, ...] = Field(min_length=1)  # ADC steps for a unit of power, from its cycle's start
     baseline: tuple[Number, ...]  # the ADC code of no power, for each sample of a cycle
     noise: Annotated[Noise, Strict()]  # a standard deviation, in ADC steps
     noise_elsewhere: Annotated[Noise, Strict()] | None = None  # on any chip but `part`

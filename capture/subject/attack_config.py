@@ -4,8 +4,6 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from leaklab.traces import InputError
-
 from ..settings import AnyCase, Settings
 from .fields import Fields, Role, find_field
 from .hexadecimal import parse_hex
@@ -15,10 +13,6 @@ _MODULUS_BITS = range(16, 8193)
 
 Loop = Literal["left-to-right", "right-to-left", "always", "ladder", "window"]
 Number = Annotated[str | None, BeforeValidator(lambda given: f"{given:x}" if type(given) is int else given)]
-
-
-class NotApplicableError(InputError):
-    """An attack cannot be set up for this target."""
 
 
 class Attack(Settings):

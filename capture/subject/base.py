@@ -8,9 +8,9 @@ from random import Random
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from leaklab.firmware import Image
-from leaklab.traces import InputError
+from leaklab.traces import InputError, NotApplicableError
 
-from .attack_config import Attack, NotApplicableError
+from .attack_config import Attack
 from .audit_config import Exceptions
 from .fields import Fields, Role
 from .function_window import narrowed

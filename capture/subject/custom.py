@@ -10,12 +10,12 @@ from typing import Any, Literal, Self
 
 from leaklab.firmware import Image
 from leaklab.firmware.variants import MASKINGS
-from leaklab.traces import InputError, Window
+from leaklab.traces import InputError, NotApplicableError, Window
 
 from ..bench import Acquisition
 from ..recording.annotations import started
 from ..simulator import SimulatorBench
-from .attack_config import Attack, NotApplicableError
+from .attack_config import Attack
 from .audit_config import Exceptions
 from .base import SecondDevice, Subject, Title
 from .config import FirmwareConfig

@@ -5,6 +5,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib import metadata
@@ -66,7 +67,6 @@ class Cluster:
                 future.release()
 
     def _result(self, future: Any) -> Any:
-        from concurrent.futures import CancelledError
 
         from distributed import KilledWorker
 

@@ -5,14 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from leaklab.capture import (
-    Bench,
-    Campaign,
-    Operation,
-    generate_key,
-    read_key,
-    run_trial,
-)
+from leaklab.capture import Bench, Campaign, Operation, generate_key, read_key, run_trial
 from leaklab.capture.schemes import Key
 from leaklab.capture.subject.base import Subject
 from leaklab.capture.subject.hexadecimal import parse_hex

@@ -9,10 +9,10 @@ from leaklab.analysis.keys.rsa import PublicKey
 from leaklab.capture import run_trial
 from leaklab.capture.recording.parallel import ordered_map
 from leaklab.capture.schemes import p256_curve
-from leaklab.capture.subject.attack_config import Attack, NotApplicableError
+from leaklab.capture.subject.attack_config import Attack
 from leaklab.capture.subject.randomness import stream
 from leaklab.capture.subject.trial import Trial, is_randomised
-from leaklab.traces import InputError
+from leaklab.traces import InputError, NotApplicableError
 
 from .victim import Rig
 
@@ -86,11 +86,8 @@ def _by_outputs(rig: Rig, second: Callable[..., Trial], own_guess: Callable[[int
 
     own = {tuple(output(own_guess(number), each) for each in inputs) for number in range(_CONTROLS)}
     if len(own) < _CONTROLS or output(own_guess(0), 0, masks=1) != first.output:
-        flaw = (
-            "different secrets give the same output"
-            if len(own) < _CONTROLS
-            else "its output changes with its masks"
-        )
+        same = len(own) < _CONTROLS
+        flaw = "different secrets give the same output" if same else "its output changes with its masks"
         raise NotApplicableError(
             f"attack: nothing public can confirm a secret of {rig}, as {flaw}; make the result an output, "
             "or give an RSA public key as n and e in an [attack] table"

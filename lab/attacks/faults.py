@@ -6,9 +6,9 @@ from typing import Any
 
 from leaklab.analysis.attacks.result import AttackResult
 from leaklab.capture import BenchError, SimulatorBench, Subject, run_trial
-from leaklab.capture.subject.attack_config import NotApplicableError
 from leaklab.capture.subject.randomness import stream
 from leaklab.capture.symbols import find_variable
+from leaklab.traces import NotApplicableError
 
 
 @dataclass(frozen=True)
@@ -79,9 +79,8 @@ def inject_fault(operation: Subject[Any], seed: int = 0, variable: str | None = 
 
     (n, e), base = table.public_key, operation.base(trial.input)
     numbers = int.from_bytes(output, "big"), int.from_bytes(output, "little")
-    commons = (
-        math.gcd(pow(each, e, n) - base, n) for each in numbers
-    )  # the half that is still right cancels
+    # The half that is still right cancels.
+    commons = (math.gcd(pow(each, e, n) - base, n) for each in numbers)
     factor = next((each for each in commons if 1 < each < n), None)
     return Fault(cycle, variable, bit, not any(output), numbers[0], factor)
 

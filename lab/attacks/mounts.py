@@ -7,10 +7,9 @@ from leaklab import analysis
 from leaklab.analysis.attacks.mesd.search import mesd_on
 from leaklab.analysis.attacks.profiled.exponent import template_on
 from leaklab.analysis.attacks.result import AttackResult
-from leaklab.analysis.attacks.semd import Pair, semd_obstacle
-from leaklab.analysis.attacks.subtraction.attack import subtraction_obstacle
-from leaklab.capture.subject.attack_config import NotApplicableError
+from leaklab.analysis.attacks.semd import Pair
 from leaklab.capture.subject.randomness import stream
+from leaklab.traces import NotApplicableError
 
 from .devices import devices_of
 from .faults import fault_attack
@@ -56,16 +55,15 @@ def zemd(victim: Victim, traces: int) -> AttackResult:
 
 
 def subtraction(victim: Victim, traces: int) -> AttackResult:
-    _refuse(subtraction_obstacle(facts := victim.facts))
+    facts = victim.facts
     with victim.observations() as observations:
         bare = (trace for _, trace in observations)
         return analysis.subtraction(bare, facts, limit=traces, source=victim.source, progress=victim.progress)
 
 
 def semd(victim: Victim, traces: int) -> AttackResult:
-    _refuse(semd_obstacle(facts := victim.facts))
-    rig, known = victim.rig, analysis.known_exponent(facts)
-    device = rig.subject.second_device()
+    facts, rig = victim.facts, victim.rig
+    known, device = analysis.known_exponent(facts), rig.subject.second_device()
 
     def pair(number: int) -> Pair:
         trial = device.trial(rig.values(number + 1), known, stream(rig.seed, "known", number))
@@ -79,8 +77,3 @@ def fault(victim: Victim, faults: int) -> AttackResult:
     if victim.source != "simulated":
         raise NotApplicableError("faults are injected into simulated firmware only")
     return fault_attack(victim.rig.subject, victim.rig.seed, faults)
-
-
-def _refuse(obstacle: str | None) -> None:
-    if obstacle:
-        raise NotApplicableError(obstacle)

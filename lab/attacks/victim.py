@@ -17,17 +17,15 @@ from leaklab.analysis.keys.target import PublicFacts
 from leaklab.api.benches import unmodelled_on
 from leaklab.api.operations import Execution, execute, record
 from leaklab.api.stored import stored_spec
-from leaklab.capture import Acquisition, Bench, Subject, trace_of
+from leaklab.capture import PLANS, Acquisition, Bench, Subject, Trial, trace_of
 from leaklab.capture.recording.parallel import ordered_map
 from leaklab.capture.schemes.operation import attack_on
 from leaklab.capture.simulator import model_of
-from leaklab.capture.subject.attack_config import Attack, NotApplicableError
+from leaklab.capture.subject.attack_config import Attack
 from leaklab.capture.subject.base import Title
-from leaklab.capture.subject.plans import PLANS
 from leaklab.capture.subject.randomness import stream
-from leaklab.capture.subject.trial import Trial
 from leaklab.firmware import build
-from leaklab.traces import InputError, Progress, Trace, TraceSet, Window
+from leaklab.traces import InputError, NotApplicableError, Progress, Trace, TraceSet, Window
 
 Observation = tuple[int, NDArray[Any]]  # an input and its trace
 
@@ -95,9 +93,8 @@ class Victim(ABC):
 
     @property
     def jitter(self) -> int:
-        return round(
-            self.settings.get("model", {}).get("jitter", 0) * self.settings.get("samples_per_cycle", 1)
-        )
+        cycles = self.settings.get("model", {}).get("jitter", 0)
+        return round(cycles * self.settings.get("samples_per_cycle", 1))
 
     @cached_property
     def facts(self) -> PublicFacts:
@@ -301,9 +298,8 @@ class Recording(Victim):
         if (plan := stored.get("plan")) == "repeat" or "input" not in traces.metadata:
             raise NotApplicableError(f"this attack needs traces whose inputs vary; {_HOW}")
         labels = np.ravel(traces.metadata.get("label", np.zeros(len(traces))))
-        wanted = {"exponent": labels == 0, "key": labels == 0, "special": labels == 1}.get(
-            str(plan), labels >= 0
-        )
+        label = {"exponent": 0, "key": 0, "special": 1}.get(str(plan))
+        wanted = labels >= 0 if label is None else labels == label
         base = self.subject.base if self.subject else int.from_bytes
         rows = {base(bytes(traces.metadata["input"][row])): row for row in np.flatnonzero(wanted).tolist()}
         return nullcontext((value, traces.trace(row)[:]) for value, row in rows.items())

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from leaklab.audit.lockstep import Path as Run
 from leaklab.audit.variations import counterparts
 from leaklab.calibration import Alignment, Comparison, RecordedRuns
-from leaklab.capture import SimulatorBench, Subject
+from leaklab.capture import SimulatorBench, Subject, Trial
 from leaklab.capture.simulator import DELAYS, Model
-from leaklab.capture.subject.trial import Trial
 from leaklab.traces import InputError, Window
 
 from .mix import Mix

@@ -13,8 +13,7 @@ from leaklab.analysis.leakage.verdict import MISALIGNED, OUT_OF_STEP
 from leaklab.api.stored import has_settings
 from leaklab.audit.calls import CallTree
 from leaklab.audit.places import Places
-from leaklab.capture import Subject
-from leaklab.capture.schemes import Key
+from leaklab.capture import Key, Subject
 from leaklab.traces import InputError, Progress, TraceSet, Window
 
 from .branches import Branches

@@ -55,9 +55,7 @@ _REMEDIES: dict[Kind, str] = {
 
 @dataclass(frozen=True)
 class Value:
-    place: (
-        Place | None
-    )  # of the instruction that it came from; None if that ran before the trigger, or long ago
+    place: Place | None  # of the instruction that it came from; None if before the trigger, or long ago
     action: str | None  # what that instruction does with it
     source: "Value | None" = None  # where it was first in a register, if that was earlier
 

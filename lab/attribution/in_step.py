@@ -17,10 +17,9 @@ from leaklab.audit.calls import CallTree
 from leaklab.audit.lockstep import Path as Run
 from leaklab.audit.places import Places
 from leaklab.audit.variations import blind_spot
-from leaklab.capture import BenchError, Subject
+from leaklab.capture import WHOLE, BenchError, Subject
 from leaklab.capture.recording.duration import operation_cycles
 from leaklab.capture.recording.parallel import ordered_map
-from leaklab.capture.subject.phases import WHOLE
 from leaklab.firmware import SpecError, ToolchainError
 from leaklab.traces import InputError, TraceSet, Window
 

@@ -12,12 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from leaklab.api.stored import has_settings, stored_campaign, stored_subject
 from leaklab.audit.lockstep import Path as Run
 from leaklab.audit.variations import counterparts
-from leaklab.capture import (
-    Campaign,
-    SimulatorBench,
-    Subject,
-    trace_of,
-)
+from leaklab.capture import Campaign, SimulatorBench, Subject, trace_of
 from leaklab.capture.schemes import Key
 from leaklab.capture.simulator.power import Model
 from leaklab.capture.subject.trial import Trial

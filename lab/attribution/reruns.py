@@ -9,10 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leaklab.audit.lockstep import Path as Run
-from leaklab.capture import Acquisition, SimulatorBench, Subject
+from leaklab.capture import Acquisition, Model, SimulatorBench, Subject, Trial
 from leaklab.capture.recording.annotations import path_of
-from leaklab.capture.simulator.power import Model
-from leaklab.capture.subject.trial import Trial
 from leaklab.traces import TraceSet, Window
 
 from .mix import Mix

@@ -5,12 +5,11 @@ from contextlib import suppress
 from itertools import count, cycle, islice
 from typing import Any, NamedTuple
 
-from leaklab.capture import BenchError
+from leaklab.capture import BenchError, Trial
 from leaklab.capture.simulator._native import Probe, Tracer
 from leaklab.capture.simulator.runner import CYCLE_LIMIT
 from leaklab.capture.simulator.tracing import ProbedBench
 from leaklab.capture.subject.randomness import stream
-from leaklab.capture.subject.trial import Trial
 from leaklab.traces import InputError
 
 from .aiming import Comparison, patches

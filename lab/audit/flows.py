@@ -64,9 +64,7 @@ class Dependence:
     sides: tuple[Side, ...]  # of a branch; of an indirect one, those that were seen
     confirmed: bool  # two runs that differ only in secrets and masks differed here
     steps: int = 0  # loads, stores and branches on the shortest way from a field; the most of any time
-    cycles: tuple[int, int] | None = (
-        None  # the fewest and the most that an operand or a condition has made it take
-    )
+    cycles: tuple[int, int] | None = None  # the fewest and the most, of an operand or a condition
     slow: bool = False  # of a condition: the instruction can take longer than it does to skip it
 
     @property
@@ -116,7 +114,6 @@ class Flows:
     unused: tuple[str, ...]  # the names of what was declassified, and never held a secret
     inputs: int  # public ones
     runs: int  # followed
-    compared: int  # runs made for confirmation
     cycles: int  # audited in the first run
     unmodelled: tuple[str, ...]
     deciding: Mapping[int, int]  # branches whose way may decide a value, each with what depends on that value

@@ -23,11 +23,10 @@ from itertools import islice
 from operator import itemgetter, or_
 from typing import Any, NamedTuple
 
-from leaklab.capture import BenchError, SimulatorBench, Span, Subject
+from leaklab.capture import WHOLE, BenchError, SimulatorBench, Span, Subject
 from leaklab.capture.simulator._native import LABELS, Tracer
 from leaklab.capture.simulator.tracing import Release, Taint, TaintedBench
 from leaklab.capture.subject.arguments import field_offsets
-from leaklab.capture.subject.phases import WHOLE
 from leaklab.capture.subject.randomness import stream
 from leaklab.traces import InputError, Progress, reporting
 
@@ -136,7 +135,6 @@ def follow_secrets(
         unused=found.unused(),
         inputs=inputs,
         runs=len(followed),
-        compared=confirmation.made,
         cycles=cycles,
         unmodelled=tuple(bench.unmodelled),
         deciding={} if confirm else found.deciding(dependences),

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from leaklab.capture import SimulatorBench, Span, Subject
+from leaklab.capture import SimulatorBench, Span, Subject, Trial
 from leaklab.capture.subject.randomness import stream
-from leaklab.capture.subject.trial import Trial
 
 
 @dataclass(frozen=True)

@@ -126,7 +126,6 @@ def _joined(first: Flows, second: Flows) -> Flows:
         unused=tuple(each for each in first.unused if each in second.unused),
         inputs=max(first.inputs, second.inputs),
         runs=first.runs + second.runs,
-        compared=first.compared + second.compared,
         unmodelled=tuple(dict.fromkeys(first.unmodelled + second.unmodelled)),
     )
 

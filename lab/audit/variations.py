@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from leaklab.capture import Acquisition, Campaign, LeakageModel, SimulatorBench, Span, Subject
+from leaklab.capture import Acquisition, Campaign, LeakageModel, SimulatorBench, Span, Subject, Trial
 from leaklab.capture.recording.annotations import started
 from leaklab.capture.subject.plans import Plan
 from leaklab.capture.subject.randomness import stream
-from leaklab.capture.subject.trial import Trial
 from leaklab.traces import Window
 
 _PAIRS = 8

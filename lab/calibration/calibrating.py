@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from leaklab.api.operations import record
-from leaklab.capture import Bench
-from leaklab.capture.simulator import Model
+from leaklab.capture import Bench, Model
 from leaklab.firmware import Spec
 from leaklab.traces import InputError, Progress, TraceSet
 

@@ -11,15 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from leaklab.api.firmware import load_firmware
 from leaklab.api.stored import has_settings, stored_campaign, stored_subject
-from leaklab.capture import Acquisition, Campaign, SimulatorBench, Subject
+from leaklab.capture import WHOLE, Acquisition, Campaign, Key, SimulatorBench, Subject, Trial
 from leaklab.capture.recording.annotations import path_of, started
 from leaklab.capture.recording.campaign import secret_column
-from leaklab.capture.schemes import Key
 from leaklab.capture.simulator import FEATURES
 from leaklab.capture.subject.fields import Role, hex_bytes
-from leaklab.capture.subject.phases import WHOLE
 from leaklab.capture.subject.randomness import stream
-from leaklab.capture.subject.trial import Trial
 from leaklab.traces import InputError, TraceSet, Window
 
 from . import exercise

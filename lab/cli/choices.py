@@ -31,10 +31,7 @@ OPTIONS = {
     "crt": (option(bool, "--crt", "Use the Chinese remainder theorem."), False),
     "key": (option(Path | None, "--key", "A key file: PEM, DER or JSON. It sets the size."), None),
     "bits": (option(int | None, "--bits", "Without --key: the size of a key made from the seed."), None),
-    "input": (
-        option(str | None, "--input", "The fixed input. Default: from the seed.", metavar="HEX"),
-        None,
-    ),
+    "input": (option(str | None, "--input", "The fixed input. Default: from the seed.", metavar="HEX"), None),
     "nonce": (option(str | None, "--nonce", "The nonce, where the scheme has one.", metavar="HEX"), None),
     "multiplier": (option(str | None, "--multiplier", "The kernels. Default: the fastest that fit."), None),
     "window_bits": (option(int | None, "--window-bits", "Override the width of the exponent window."), None),

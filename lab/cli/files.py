@@ -125,10 +125,14 @@ def convert(
         saved = leaklab.traces.convert_traces(
             file, out, channel=channel, unequal=unequal.value, force=force, progress=progress
         )
+    return saved_outcome(saved)
+
+
+def saved_outcome(saved: "leaklab.traces.Saved", how: str = "", **facts: Any) -> Outcome:
     for note in saved.notes:
         say(f"note: {note}")
-    text = f"Wrote {saved.traces:,} x {saved.samples:,} samples ({saved.source}) to {saved.path}"
-    return Outcome(asdict(saved), text)
+    text = f"Wrote {saved.traces:,} x {saved.samples:,} samples ({saved.source}{how}) to {saved.path}"
+    return Outcome(asdict(saved) | facts, text)
 
 
 COMMANDS = {"info": info, "plot": plot, "convert": convert}

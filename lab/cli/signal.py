@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,6 +12,7 @@ from leaklab import analysis
 from leaklab.traces import InputError, check_output
 
 from .command import Outcome, progress_bar, say
+from .files import saved_outcome
 from .options import Channel, Force, NewFile, PlotFile, SampleWindow, TraceFile
 from .recorded import Recorded
 
@@ -144,11 +144,7 @@ def _open(file: Path, channel: str | None, out: Path, force: bool) -> "TraceSet"
 def _save(traces: "TraceSet", out: Path, force: bool, facts: dict[str, Any]) -> Outcome:
     with progress_bar("Writing") as progress:
         saved = leaklab.traces.save_traces(traces, out, unequal="pad", force=force, progress=progress)
-    for note in saved.notes:
-        say(f"note: {note}")
-    step = traces.attributes["processing"][-1]
-    text = f"Wrote {saved.traces:,} x {saved.samples:,} samples ({saved.source}; {step}) to {saved.path}"
-    return Outcome({**asdict(saved), **facts}, text)
+    return saved_outcome(saved, f"; {traces.attributes['processing'][-1]}", **facts)
 
 
 def _cut_off(text: str | None, traces: "TraceSet") -> float | None:

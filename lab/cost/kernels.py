@@ -87,9 +87,7 @@ def _measure(record: KernelRecord) -> KernelCost:
 
 
 def kernel_costs(
-    targets: Sequence[str] = (),
-    progress: Progress | None = None,
-    scheme: str | None = None,
+    targets: Sequence[str] = (), progress: Progress | None = None, scheme: str | None = None
 ) -> KernelCosts:
     records = [record for record in KERNEL_RECORDS if not targets or record.target in targets]
     if scheme in _FIELD_RIGS:

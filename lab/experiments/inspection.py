@@ -18,9 +18,6 @@ class AuditStep(Step):
     inputs: int | None = None
     allow: list[str] = Field([])
 
-    def default_heading(self) -> str:
-        return "Audit"
-
     def run(self, victim: Victim, memo: Memo | None = None) -> Finding:
         rig = victim.rig
         options = self.model_dump(include={"secrets", "inputs", "allow"})
@@ -43,9 +40,6 @@ class AuditStep(Step):
 
 class ProfileStep(Step):
     kind: Literal["profile"]
-
-    def default_heading(self) -> str:
-        return "Profile"
 
     def run(self, victim: Victim, memo: Memo | None = None) -> Finding:
         rig = victim.rig

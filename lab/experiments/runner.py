@@ -11,9 +11,9 @@ from typing import Any
 from leaklab.analysis.plots.canvas import save_figure
 from leaklab.attacks.runs import Memo
 from leaklab.attacks.victim import Recording, Rig, Victim
-from leaklab.capture.subject.attack_config import NotApplicableError
 from leaklab.traces import (
     InputError,
+    NotApplicableError,
     Progress,
     atomic_output,
     check_output,

@@ -47,13 +47,14 @@ class Finding:
 
 class Step(Settings):
     name: str | None = None  # the heading of its column
+    kind: str
 
     @property
     def heading(self) -> str:
         return self.name or self.default_heading()
 
-    @abstractmethod
-    def default_heading(self) -> str: ...
+    def default_heading(self) -> str:
+        return self.kind.capitalize()
 
     @abstractmethod
     def run(self, victim: Victim, memo: Memo | None = None) -> Finding:

@@ -18,8 +18,6 @@ _HEADLINES = {"recovered": "secret recovered", "leaks": "leaks in part"}
 
 
 class AttackStep(Step):
-    kind: str
-
     def default_heading(self) -> str:
         return ATTACKS[self.kind].heading
 

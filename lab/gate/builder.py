@@ -118,13 +118,12 @@ def _newlib(target: str) -> list[str]:
 
 
 def _defined(path: Path) -> list[str]:
+    """The global symbols."""
     with reading(path), path.open("rb") as file:
         return [
             symbol.name
             for table in ELFFile(file).iter_sections()
             if isinstance(table, SymbolTableSection)
-            for symbol in map(
-                table.get_symbol, range(table["sh_info"], table.num_symbols())
-            )  # the global ones
+            for symbol in map(table.get_symbol, range(table["sh_info"], table.num_symbols()))
             if symbol["st_shndx"] != "SHN_UNDEF"
         ]

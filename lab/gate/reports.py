@@ -74,9 +74,8 @@ class Reports:
             return check
         words = re.findall(r"[a-z0-9]+", check.name.lower()[:60])
         name = f"plots/{'-'.join([f'{number:02}', *words])}.png"
-        title = shorten(
-            re.sub("[^ -~\xa1-\xff]", " ", check.name), 64, placeholder="..."
-        )  # what the font has
+        drawable = re.sub("[^ -~\xa1-\xff]", " ", check.name)  # what the font has
+        title = shorten(drawable, 64, placeholder="...")
         with atomic_output(self._folder / name, self._force) as scratch:
             figure = analysis.plot_tvla(replace(check.found, subject={"check": title}))
             figure.savefig(scratch, metadata={"Software": MARK})

@@ -22,14 +22,7 @@ from .inputs import named_files
 from .reports import Reports
 from .result import CheckResult, GateResult, mark
 
-_BAD_INPUT = (
-    InputError,
-    SpecError,
-    FileNotFoundError,
-    IsADirectoryError,
-    NotADirectoryError,
-    PermissionError,
-)
+_BAD_PATH = FileNotFoundError | IsADirectoryError | NotADirectoryError | PermissionError
 _UNFINISHED = "The gate was stopped, or is still running."
 
 _log = logging.getLogger(__name__)
@@ -130,7 +123,7 @@ def _check_baselines(gate: Gate) -> None:
 
 
 def _stopped(name: str, expect: str, error: Exception) -> CheckResult:
-    if isinstance(error, _BAD_INPUT):
+    if isinstance(error, InputError | SpecError | _BAD_PATH):
         return CheckResult(name, expect, "bad input", str(error))
     if isinstance(error, BenchError | ToolchainError | OSError):
         return CheckResult(name, expect, "error", str(error))

@@ -13,12 +13,7 @@ from leaklab.traces import InputError, note_input
 
 FILE_LIMIT = 1 << 20
 
-_BRANCHES = (
-    "<table>",
-    "<list>",
-    "<plain>",
-    "<whole>",
-)  # the tags of unions, which are not keys that a user wrote
+_BRANCHES = ("<table>", "<list>", "<plain>", "<whole>")  # the tags of unions, which no user wrote
 
 M = TypeVar("M", bound=BaseModel)
 

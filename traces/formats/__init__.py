@@ -6,8 +6,9 @@ from importlib import import_module
 from pathlib import Path
 
 from ..errors import InputError, reading
+from ..progress import Progress
 from ..selection import Selection
-from ..traceset import Progress, TraceSet
+from ..traceset import TraceSet
 from .contents import Contents
 
 # Modules are imported on first use, since some bring other libraries with them.

@@ -10,8 +10,9 @@ from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
 from ..errors import InputError, damaged
+from ..progress import Progress
 from ..samples import Lazy, transposed
-from ..traceset import Progress, Samples, TraceSet
+from ..traceset import Samples, TraceSet
 from .arrays import Array, as_traces, from_arrays, matrix_shape
 from .contents import Contents
 from .tree import Folder, Tree

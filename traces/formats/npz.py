@@ -11,8 +11,9 @@ from numpy.lib import format as npy_format
 from ..errors import damaged
 from ..limits import MAX_ARRAYS, check_count
 from ..metadata import pad_field, unpad_field
+from ..progress import Progress
 from ..store.attributes import ATTRIBUTES, encode_attributes, with_attributes
-from ..traceset import Progress, TraceSet
+from ..traceset import TraceSet
 from .arrays import Array, from_arrays
 from .contents import Contents, imported
 from .guessed import stored_set

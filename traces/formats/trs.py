@@ -21,9 +21,10 @@ from trsfile.traceparameter import ParameterType, TraceParameterDefinition
 from ..errors import InputError, damaged
 from ..fields import as_classes, text_field
 from ..limits import MAX_METADATA_BYTES, MAX_SETTINGS_BYTES, check_count
+from ..progress import Progress
 from ..samples import Region
 from ..store.attributes import ATTRIBUTES, encode_attributes, with_attributes
-from ..traceset import Progress, TraceSet
+from ..traceset import TraceSet
 from .contents import Contents, imported, left_out, rate_of
 from .guessed import stored_set
 from .tree import open_region

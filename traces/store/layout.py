@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from ..errors import damaged
 from ..limits import MAX_TRACES, check_count
 from ..metadata import pad_field, unpad_field
+from ..progress import Progress
 from ..samples import Lazy, Region
-from ..traceset import Progress, TraceSet
+from ..traceset import TraceSet
 from .attributes import ATTRIBUTES, check_version, decode_attributes, encode_attributes
 from .datasets import check_dataset, list_datasets, load_dataset
 

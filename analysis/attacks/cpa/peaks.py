@@ -105,12 +105,7 @@ def peaks(
     return found
 
 
-def _by_class(
-    stream: Batches,
-    width: int,
-    parts: Sequence[int],
-    model: Hypotheses,
-) -> Iterator[Correlations]:
+def _by_class(stream: Batches, width: int, parts: Sequence[int], model: Hypotheses) -> Iterator[Correlations]:
     assert model.table is not None
     sums = ClassCorrelation(len(parts), width)
     for batch, values in stream:
@@ -121,12 +116,7 @@ def _by_class(
         yield sums.r(part, model.table), weighed @ weighed.T
 
 
-def _by_trace(
-    stream: Batches,
-    width: int,
-    parts: Sequence[int],
-    model: Hypotheses,
-) -> Iterator[Correlations]:
+def _by_trace(stream: Batches, width: int, parts: Sequence[int], model: Hypotheses) -> Iterator[Correlations]:
     assert model.predict is not None
     sums = [(Correlation(), Correlation()) for _ in parts]
     for batch, values in stream:

@@ -21,10 +21,6 @@ class Round:
         repr=False
     )  # guesses x bins: squared difference over the noise's
 
-    @property
-    def best(self) -> int:
-        return int(np.argmax(self.divergences))
-
 
 @dataclass(frozen=True)
 class MesdResult(Confirmed):

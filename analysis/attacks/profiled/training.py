@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from leaklab.traces import InputError, TraceSet, reporting
-from leaklab.traces.traceset import BLOCK_SAMPLES, Progress
+from leaklab.traces import InputError, Progress, TraceSet, reporting
+from leaklab.traces.traceset import BLOCK_SAMPLES
 
 from ...signal.arrays import Flags, Floats, Integers
 from ...statistics.moments import Moments

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leaklab.traces import InputError, Progress
+from leaklab.traces import InputError, NotApplicableError, Progress
 
 from ...keys.exponent import confirmed_exponent
 from ...keys.target import PublicFacts
@@ -38,14 +38,6 @@ class SubtractionResult(Recovery):
         return {**super().to_json(), "subtraction_rate": round(self.rate, 4)}
 
 
-def subtraction_obstacle(facts: PublicFacts) -> str | None:
-    if facts.digit_bits == 1:
-        return "the final-subtraction attack tells the entries of a window table apart, and this has none"
-    if facts.e is None or not facts.montgomery:
-        return "the final-subtraction attack needs the public exponent e, and Montgomery's multiplication"
-    return None
-
-
 def subtraction(
     traces: Iterable[NDArray[Any]],
     facts: PublicFacts,
@@ -58,8 +50,14 @@ def subtraction(
 
     Traces are taken one by one and not kept, and no more than `limit` of them.
     """
-    if reason := subtraction_obstacle(facts):
-        raise InputError(reason)
+    if facts.digit_bits == 1:
+        raise NotApplicableError(
+            "the final-subtraction attack tells the entries of a window table apart, and this has none"
+        )
+    if facts.e is None or not facts.montgomery:
+        raise NotApplicableError(
+            "the final-subtraction attack needs the public exponent e, and Montgomery's multiplication"
+        )
     supply = islice(traces, max(limit, 0))
     pilot = list(islice(supply, _PILOT))
     if len(pilot) < 2:

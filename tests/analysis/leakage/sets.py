@@ -68,3 +68,39 @@ def cut(traces, lengths, **metadata):
 def shifted(traces, most, seed=0):
     shifts = np.random.default_rng(seed).integers(-most, most + 1, len(traces))
     return np.array([np.roll(trace, shift) for trace, shift in zip(traces, shifts, strict=True)])
+
+
+def zero(traces, rows):
+    traces[rows] = 0
+
+
+def burst(traces, rows):
+    traces[rows, 280:330] += np.random.default_rng(1).normal(0, 300, (len(rows), 50))
+
+
+def overrange(traces, rows):
+    traces[rows, 300] = 9.9e37
+
+
+def loose_probe(traces, rows):
+    traces[rows] = np.random.default_rng(1).normal(0, 2, (len(rows), traces.shape[1]))
+
+
+def dropout(traces, rows):
+    traces[rows, 250:] = 0
+
+
+def jump(traces, rows):
+    traces[rows] += 200
+
+
+def stale(traces, rows):
+    for row in np.sort(rows):
+        traces[row] = traces[row - 1]
+
+
+def spike(traces, rows):
+    traces[rows, 300] += 2000
+
+
+FAULTS = [zero, burst, overrange, loose_probe, dropout, jump, stale, spike]

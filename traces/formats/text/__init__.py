@@ -9,9 +9,10 @@ from typing import cast
 import numpy as np
 
 from ...errors import damaged
+from ...progress import Progress
 from ...samples import Lazy, transposed
 from ...selection import Selection
-from ...traceset import BLOCK_SAMPLES, Progress, Source, TraceSet
+from ...traceset import BLOCK_SAMPLES, Source, TraceSet
 from ..contents import Contents
 from .header import read_header
 from .layout import Layout, trimmed
