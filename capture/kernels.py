@@ -22,8 +22,7 @@ class KernelRig:
         self.image = build_kernels(target, multiplier, operand_bytes)
         self.size = self.image.kernels.operand_bytes
         self.radix = radix(self.image.kernels)
-        self.bench = SimulatorBench()
-        self.bench.program(self.image)
+        self.bench = SimulatorBench.running(self.image)
 
     def add(self, a: int, b: int) -> Timed:
         return self._call("ll_add", 0, 1, a=a, b=b)

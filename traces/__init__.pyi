@@ -9,6 +9,7 @@ from .opening import open_traces as open_traces
 from .output import atomic_output as atomic_output
 from .output import check_output as check_output
 from .output import json_value as json_value
+from .output import write_text as write_text
 from .progress import Progress as Progress
 from .progress import reporting as reporting
 from .saving import Saved as Saved

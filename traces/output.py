@@ -38,6 +38,11 @@ def atomic_output(path: Path, force: bool = False) -> Iterator[Path]:
         scratch.replace(path)
 
 
+def write_text(path: Path, text: str, force: bool = False) -> None:
+    with atomic_output(path, force) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
 def json_value(value: object) -> object:
     """For the `default` of `json.dumps`: NumPy's numbers and arrays as Python's, anything else as text."""
     return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -68,10 +68,8 @@ def _capture(device: Any) -> list[str]:
 
 
 class Scope(ABC):
-    buffer: int
-
     def __init__(self, device: Any, model: Model, clocks: Clocks) -> None:
-        self.device, self.model, self.clocks = device, model, clocks
+        self.device, self.model, self.clocks, self.buffer = device, model, clocks, model.buffer
 
     @property
     def adc_bits(self) -> int:
@@ -123,10 +121,6 @@ class Scope(ABC):
 
 class NanoScope(Scope):
     """It has no offset and no decimation, so the host drops the samples that those would."""
-
-    def __init__(self, device: Any, model: Model, clocks: Clocks) -> None:
-        super().__init__(device, model, clocks)
-        self.buffer = model.buffer
 
     @property
     def against_clipping(self) -> str:

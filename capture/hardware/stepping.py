@@ -28,8 +28,7 @@ def step_towards(trial: OperationTrial, acquisition: Acquisition) -> Aim:
     """Trigger at the last pass before the window. Both pulses end alike, so their lengths give the shift."""
     window, rate = acquisition.window, round(acquisition.samples_per_cycle)
     passes = trial.span.iterations or Window()
-    twin = SimulatorBench()
-    twin.program(trial.firmware)
+    twin = SimulatorBench.running(trial.firmware)
     whole = run_trial(twin, trial).cycles or 0
 
     def moved(number: int) -> OperationTrial:

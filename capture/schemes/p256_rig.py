@@ -13,8 +13,7 @@ class FieldRig:
 
     def __init__(self, target: str, multiplier: str | None = None) -> None:
         self.image = build(Spec(scheme="p256", target=target, variant="co-z-ladder", multiplier=multiplier))
-        self.bench = SimulatorBench()
-        self.bench.program(self.image)
+        self.bench = SimulatorBench.running(self.image)
 
     def call(self, routine: str, *operands: int) -> Timed:
         """`routine` is add, sub, mul, sqr or invert."""

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from leaklab.firmware import Image
 from leaklab.firmware.arch.conventions import REGISTER_BYTES
+from leaklab.traces import InputError
 
 from ..errors import BenchError
 from ..subject.trial import Trial
@@ -97,10 +98,17 @@ class AuditBench(SimulatorBench):
                 trial.start(self)
                 trial.finish(self)
 
-    def allow(self, cycles: int) -> None:
-        """Give up on a run that takes far longer than one of `cycles`."""
-        self.cycle_limit = min(self.cycle_limit, _LONGER * cycles + _PATH_BLOCK)
+    def attempt(self, trial: Trial, usual_cycles: int, repeats: int = 1) -> bool:
+        """`run`, for values that the firmware may refuse or take far longer on. What it did until then was
+        real, and stays noted. Says whether it went through.
+        """
+        self.cycle_limit = min(self.cycle_limit, _LONGER * usual_cycles + _PATH_BLOCK)
         self.restart_limit()
+        try:
+            self.run(trial, repeats)
+        except (BenchError, InputError):
+            return False
+        return True
 
     def state(self) -> dict[Channel, bytes]:
         """With the registers that the last call has left."""

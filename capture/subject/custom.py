@@ -235,9 +235,8 @@ class CustomFirmware(Subject[Values]):
     def triggers_again(self, seed: int) -> bool:
         if self.config.dialogue is None:
             return False
-        bench, trial = SimulatorBench(), self.fixed_trial(seed)
-        bench.program(self.image)
-        bench = started(bench, trial, Acquisition(Window(0, 1)))
+        trial = self.fixed_trial(seed)
+        bench = started(SimulatorBench.running(self.image), trial, Acquisition(Window(0, 1)))
         list(bench.path())
         first = bench.machine.rose_at
         trial.finish(bench)

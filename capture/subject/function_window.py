@@ -63,8 +63,7 @@ class FunctionTrial(Wrapper):
         bench.narrow(self._seek(bench))
 
     def on_board(self) -> OnBoard:
-        bench = SimulatorBench()
-        bench.program(self.image)
+        bench = SimulatorBench.running(self.image)
         self.whole.prepare(bench)
         self.whole.start(bench)
         length = self._seek(bench)

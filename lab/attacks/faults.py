@@ -63,8 +63,7 @@ def inject_fault(operation: Subject[Any], seed: int = 0, variable: str | None = 
         )
     struck, rng = find_variable(operation.image, variable), stream(seed, "fault")
     trial = operation.faulty_trial(operation.fixed(seed), rng)
-    bench = SimulatorBench()
-    bench.program(operation.image)
+    bench = SimulatorBench.running(operation.image)
     cycle = rng.randrange(run_trial(bench, trial).cycles or 1)
     address, bit = struck.address, rng.randrange(8 * struck.size)
 

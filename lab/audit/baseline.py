@@ -15,7 +15,7 @@ from pydantic import Field
 from leaklab.capture.settings import Settings
 from leaklab.capture.subject.audit_config import Kind
 from leaklab.settings.toml import validate
-from leaklab.traces import InputError, atomic_output, note_input
+from leaklab.traces import InputError, note_input, write_text
 from leaklab.traces.errors import reading
 
 FILE_LIMIT = 1 << 26
@@ -54,8 +54,7 @@ def read_baseline(path: Path) -> list[Entry]:
 def write_baseline(entries: Iterable[Entry], path: Path, force: bool = False) -> None:
     """One entry a line, in an order that no rebuild changes, so that a review sees what was added."""
     lines = ",\n".join(f"  {json.dumps(each)}" for each in as_json(entries))
-    with atomic_output(path, force) as scratch:
-        scratch.write_text(f'{{"about": "{_ABOUT}", "baseline": [\n{lines}\n]}}\n', encoding="utf-8")
+    write_text(path, f'{{"about": "{_ABOUT}", "baseline": [\n{lines}\n]}}\n', force)
 
 
 def is_baseline(path: Path) -> bool:

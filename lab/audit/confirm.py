@@ -1,16 +1,14 @@
 """Confirming what taint has found, by runs that differ in their secrets and masks alone."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from itertools import count, cycle, islice
 from typing import Any, NamedTuple
 
-from leaklab.capture import BenchError, Trial
+from leaklab.capture import Trial
 from leaklab.capture.simulator._native import Probe, Tracer
 from leaklab.capture.simulator.runner import CYCLE_LIMIT
 from leaklab.capture.simulator.tracing import ProbedBench
 from leaklab.capture.subject.randomness import stream
-from leaklab.traces import InputError
 
 from .aiming import Comparison, patches
 from .runs import Runs
@@ -119,15 +117,12 @@ class Confirmation:
                 yield group, run, run.values if name in secret else runs.other_secrets(values, self._rng)
 
     def _make(self, group: int, run: Followed, values: Any, horizon: int = CYCLE_LIMIT) -> None:
-        """Firmware may refuse an edge case or a guess. What it did until then was real."""
         runs = self._runs
         bench = ProbedBench(runs.bench, self._probe, len(self._sites), run.pulses, runs.every_call)
-        bench.allow(run.cycles)
         bench.horizon = horizon
         self._probe.begin_run(group)
         trial = runs.trial(values, "confirm", self.made)
-        with suppress(BenchError, InputError):
-            bench.run(trial, runs.repeats)
+        bench.attempt(trial, run.cycles, runs.repeats)
         for site in self._probe.confirmed - self.witnesses.keys():
             self.witnesses[site] = [trial, self._latest.get(group, trial)]
         self._latest[group] = trial

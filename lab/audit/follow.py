@@ -16,14 +16,13 @@ instead; nor do those between the last pulse and the reply.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial, reduce
 from itertools import islice
 from operator import itemgetter, or_
 from typing import Any, NamedTuple
 
-from leaklab.capture import WHOLE, BenchError, SimulatorBench, Span, Subject
+from leaklab.capture import WHOLE, SimulatorBench, Span, Subject
 from leaklab.capture.simulator._native import LABELS, Tracer
 from leaklab.capture.simulator.tracing import Release, Taint, TaintedBench
 from leaklab.capture.subject.arguments import field_offsets
@@ -74,8 +73,7 @@ def follow_secrets(
     `public` fields are followed as though they were secret. A trial is made `repeats` times on one machine.
     """
     _ = subject.secret_plan  # which refuses a subject that has no secrets
-    bench = SimulatorBench()
-    bench.program(subject.image)
+    bench = SimulatorBench.running(subject.image)
     sources = find_sources(subject, bench, span, seed, public, _EACH)
     runs = Runs(subject, bench, span, seed, every_call, repeats, sources.secrets)
     tracer = Tracer(subject.image)
@@ -149,10 +147,7 @@ def follow_secrets(
         id(trial): trial for each in untimed for trial in confirmation.witnesses[each.kind, each.address]
     }
     for trial in islice(witnesses.values(), affordable):
-        run = TaintedBench(bench, taint, every_call)
-        run.allow(followed[0].cycles)
-        with suppress(BenchError, InputError):
-            run.run(trial, repeats)
+        TaintedBench(bench, taint, every_call).attempt(trial, followed[0].cycles, repeats)
     return replace(
         flows, dependences=tuple(found.timed(each) if each in untimed else each for each in flows.dependences)
     )

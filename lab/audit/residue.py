@@ -1,17 +1,14 @@
 """The secrets that runs leave in RAM and registers."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
 
-from leaklab.capture import BenchError
 from leaklab.capture.simulator.tracing import AuditBench, Channel, TaintedBench, ram_addresses
 from leaklab.capture.subject.randomness import stream
 from leaklab.firmware.arch.conventions import REGISTER_BYTES
-from leaklab.traces import InputError
 
 from .flows import Hop, Residue
 from .runs import Runs
@@ -49,9 +46,7 @@ class Leftovers:
             ):
                 return
             bench = AuditBench(runs.bench)
-            bench.allow(cycles)
-            with suppress(BenchError, InputError):
-                bench.run(runs.trial(others, "residue", number), runs.repeats)
+            if bench.attempt(runs.trial(others, "residue", number), cycles, runs.repeats):
                 for channel, data in bench.state().items():
                     self._differs[channel] |= np.frombuffer(data, np.uint8) != self._states[channel]
 

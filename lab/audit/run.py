@@ -21,7 +21,7 @@ from .follow import follow_secrets
 from .judge import Judge, Judged
 from .result import AuditResult
 from .search import Search, masks_of
-from .variations import ARRIVAL
+from .variations import idle_fields, no_effect
 from .waivers import Excuses
 
 SECRETS = range(2, 65)
@@ -130,12 +130,9 @@ def _doubts(subject: Subject[Any], flows: Flows, judged: Judged) -> Iterator[str
     masks = masks_of(subject)
     secrets = [name for name in flows.fields if name not in masks]
     if (idle := [name for name in secrets if name in flows.unread]) == secrets:
-        yield f"the secrets change nothing in the code that ran; check that they reach it ({ARRIVAL})"
+        yield no_effect("secrets")
     elif idle:
-        yield (
-            f"no change of {' or '.join(idle)} changes anything in the code that ran; check that it reaches "
-            f"it ({ARRIVAL}), or give it the role fixed"
-        )
+        yield idle_fields(idle)
     if open_ := [each for each in judged.untaken if not each.excuse]:
         first = open_[0]
         more = f", as did {counted(len(open_) - 1, 'more branch', 'more branches')}" if open_[1:] else ""

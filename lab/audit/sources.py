@@ -5,17 +5,15 @@ change with it: in the record of a call, on the serial line, and in the image.
 """
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from leaklab.capture import BenchError, SimulatorBench, Span, Subject
+from leaklab.capture import SimulatorBench, Span, Subject
 from leaklab.capture.simulator.tracing import Channel, Mark, Scout, makes_calls, unframed
 from leaklab.capture.subject.randomness import stream
 from leaklab.capture.subject.trial import Trial, is_randomised
-from leaklab.traces import InputError
 
 BLINDING = "blinding"  # the name of all that a subject without mask fields draws for a run
 
@@ -93,9 +91,7 @@ def _named_source(subject: Subject[Any], base: Any, span: Span, name: str) -> So
 def _scout(bench: SimulatorBench, trial: Trial, whole: Scout) -> Scout:
     """Firmware may refuse such a secret, or take another way to its trigger. What was sent still counts."""
     scout = Scout(bench, whole.pulses)
-    scout.allow(whole.spent)
-    with suppress(BenchError, InputError):
-        scout.run(trial)
+    scout.attempt(trial, whole.spent)
     if scout.place != whole.place:
         scout.given = {key: data for key, data in scout.given.items() if key not in ("ram", "registers")}
     return scout

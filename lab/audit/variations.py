@@ -13,7 +13,7 @@ from leaklab.capture.subject.randomness import stream
 from leaklab.traces import Window
 
 _PAIRS = 8
-ARRIVAL = "a field with a symbol or an address is written after start-up, so name any copy made there"
+_ARRIVAL = "a field with a symbol or an address is written after start-up, so name any copy made there"
 _EXACT = LeakageModel(noise=0, bandwidth=100)
 
 
@@ -26,8 +26,7 @@ def counterparts(campaign: Campaign, index: int) -> list[Trial]:
 
 def has_effect(campaign: Campaign, cycles: Window) -> bool:
     """Whether what the plan varies changes anything in these cycles. If not, no test there can fail."""
-    bench = SimulatorBench(_EXACT)
-    bench.program(campaign.subject.image)
+    bench = SimulatorBench.running(campaign.subject.image, _EXACT)
     return any(_differ(bench, counterparts(campaign, index), cycles) for index in range(_PAIRS))
 
 
@@ -40,16 +39,20 @@ def blind_spot(subject: Subject[Any], plan: Plan, span: Span, seed: int) -> str:
             "over all the work, or use a [call]"
         )
     if not has_effect(Campaign(subject, plan=plan, seed=seed, span=span), Window()):
-        return (
-            f"the {'secrets' if secret else 'inputs'} change nothing in the code that ran; check that they "
-            f"reach it ({ARRIVAL})"
-        )
-    if secret and (idle := _idle_secrets(subject, seed)):
-        return (
-            f"no change of {' or '.join(idle)} changes anything in the code that ran; check that it reaches "
-            f"it ({ARRIVAL}), or give it the role fixed"
-        )
-    return ""
+        return no_effect("secrets" if secret else "inputs")
+    idle = _idle_secrets(subject, seed) if secret else []
+    return idle_fields(idle) if idle else ""
+
+
+def no_effect(what: str) -> str:
+    return f"the {what} change nothing in the code that ran; check that they reach it ({_ARRIVAL})"
+
+
+def idle_fields(names: Iterable[str]) -> str:
+    return (
+        f"no change of {' or '.join(names)} changes anything in the code that ran; check that it reaches "
+        f"it ({_ARRIVAL}), or give it the role fixed"
+    )
 
 
 def _idle_secrets(subject: Subject[Any], seed: int) -> list[str]:
@@ -57,8 +60,7 @@ def _idle_secrets(subject: Subject[Any], seed: int) -> list[str]:
     base, rng = subject.fixed(seed), stream(seed, "idle")
     if not (idle := list(subject.secrets_apart(base, base))):
         return []
-    bench = SimulatorBench(_EXACT)
-    bench.program(subject.image)
+    bench = SimulatorBench.running(subject.image, _EXACT)
     for _ in range(_PAIRS):
         for name, values in subject.secrets_apart(base, subject.vary(base, "key", rng)).items():
             pair = (subject.trial_of(each, stream(seed, "pair")) for each in (base, values))

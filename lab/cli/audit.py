@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 import leaklab
-from leaklab.traces import InputError, atomic_output, check_output, note_input
+from leaklab.traces import InputError, check_output, note_input, write_text
 
 from .choices import Choices
 from .command import VERDICT_STATUS, Outcome, progress_bar
@@ -79,8 +79,7 @@ def audit(
         given = {name: value for name, value in vars(options).items() if value is not None}
         result = leaklab.run_audit(subject, **given, force=force, seed=seed, progress=progress)
     if sarif:
-        with atomic_output(sarif, force) as scratch:
-            scratch.write_text(result.to_sarif(), encoding="utf-8")
+        write_text(sarif, result.to_sarif(), force)
     return Outcome(result.to_json(), result.text(), VERDICT_STATUS[result.verdict])
 
 

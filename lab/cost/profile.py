@@ -50,8 +50,7 @@ class Profile:
 
 def profile(operation: Subject[Any], phase: str = "all", seed: int = 0) -> Profile:
     """Count every cycle of one run by the function that it falls in."""
-    bench, image = SimulatorBench(), operation.image
-    bench.program(image)
+    bench, image = SimulatorBench.running(operation.image), operation.image
     trial = operation.fixed_trial(seed, Span(phase))
     run_trial(bench, trial)  # to its reply, so that a refusal or a crash is not profiled as the operation
     code = read_flows(image)

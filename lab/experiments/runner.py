@@ -21,6 +21,7 @@ from leaklab.traces import (
     json_value,
     open_traces,
     scratch_folder,
+    write_text,
 )
 
 from ..cost.chart import plot_overhead
@@ -99,8 +100,7 @@ def _save(results: Results, folder: Path, force: bool) -> None:
         "results.md": results.table().markdown(),
     }
     for name, text in texts.items():
-        with atomic_output(folder / name, force) as partial:
-            partial.write_text(text, encoding="utf-8")
+        write_text(folder / name, text, force)
 
 
 @guarding_inputs()

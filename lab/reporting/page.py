@@ -14,7 +14,13 @@ from matplotlib.figure import Figure
 from plotly.offline import get_plotlyjs
 
 from leaklab.capture import SimulatorBench
-from leaklab.traces import InputError, atomic_output, check_output, guarding_inputs, scratch_folder
+from leaklab.traces import (
+    InputError,
+    check_output,
+    guarding_inputs,
+    scratch_folder,
+    write_text,
+)
 
 from ..cost.chart import plot_overhead
 from ..experiments.config import Experiment, load_experiment
@@ -51,8 +57,7 @@ def report(
     with victims_of(experiment) as victims, scratch_folder(out.with_suffix(".traces")) as scratch:
         results = evaluate(experiment, victims, Path(scratch), tasks)
     page = _render(results)
-    with atomic_output(out, force) as partial:
-        partial.write_text(page, encoding="utf-8")
+    write_text(out, page, force)
     return results
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from leaklab.capture.simulator import LeakageModel, Model, ModelChoice, PowerModel
-from leaklab.traces import InputError, atomic_output
+from leaklab.traces import InputError, write_text
 
 from .toml import read_toml, shipped, validate
 
@@ -54,8 +54,7 @@ def read_model(path: Path) -> PowerModel:
 
 
 def write_model(model: PowerModel, path: Path, overwrite: bool = False) -> None:
-    with atomic_output(Path(path), overwrite) as scratch:
-        scratch.write_text(model_text(model), encoding="utf-8")
+    write_text(Path(path), model_text(model), overwrite)
 
 
 def model_text(model: PowerModel) -> str:
