@@ -1,4 +1,4 @@
-/* Variables that would leave the stack less than the builder's STACK_RESERVE go to FRAM, after the program. */
+/* Variables that would leave the stack less than the architecture's stack_reserve go to FRAM, after the program. */
 INCLUDE msp430/sections.ld
 
 SECTIONS
