@@ -3,7 +3,7 @@
     python -m benchmarks.horizontal_success --sets firmware users controls --models auto classic
 
 Each trace has a key of its own, and is attacked bare and with the public key. Every second one is cut or
-padded. The set `aside` was not looked at while the attack was written; `large` takes minutes.
+padded. `classic` has our firmware under that model, where the signal is weakest; `large` takes minutes.
 """
 
 import argparse
@@ -30,7 +30,8 @@ from leaklab.firmware import compiler
 
 from .implementations import LOOPS, TEXTBOOK, Program, Samples, padded, record
 
-XMEGA, MSP430 = "cw308-xmega", "cw308-msp430"
+XMEGA, MSP430, ARM = "cw308-xmega", "cw308-msp430", "cw308-stm32f3"
+MODELS = {XMEGA: "xmega", ARM: "cortex-m4"}  # for `auto`; other targets have `cautious`
 WINDOWS = Path(__file__).with_name("windows.c")
 
 
@@ -46,9 +47,8 @@ class Ours:
     def __str__(self) -> str:
         choices = [f"{name}={value}" for name, value in self.choices.items() if name != "variant"]
         words = [self.choices.get("variant", "blinded"), str(self.bits), self.target, *choices]
-        return " ".join(
-            words + (["nibbles"] if self.nibbles else []) + ([] if self.phase == "core" else [self.phase])
-        )
+        words += ["nibbles"] if self.nibbles else []
+        return " ".join(words + [each for each in (self.phase, self.model) if each not in ("core", None)])
 
 
 def window(options: str, bits: int = 256, target: str = XMEGA) -> Program:
@@ -60,19 +60,24 @@ SETS: dict[str, list[Ours | Program]] = {
         Ours(),
         Ours(MSP430),
         Ours(nibbles=True),
-        Ours(model="classic"),
-        Ours(bits=512, choices={"crt": True}, nibbles=True, model="classic"),
         Ours(choices={"variant": "constant-time", "window_bits": 3}),
         Ours(MSP430, choices={"variant": "fixed-window"}),
         Ours(bits=512, choices={"crt": True}),
         Ours(MSP430, 512, {"crt": True}, nibbles=True),
     ],
+    "classic": [
+        Ours(model="classic"),
+        Ours(MSP430, model="classic"),
+        Ours(bits=512, choices={"crt": True}, nibbles=True, model="classic"),
+    ],
+    "arm": [Ours(ARM, 512), Ours(ARM, 1024), Ours(ARM, 2048, {"crt": True}), window("-O2", 384, ARM)],
     "users": [
         Program(TEXTBOOK, "window", 256),
         window("-Os -DSHIFTED -DFROM_TOP -DWIDTH=3", 192),
         window("-O2 -DSCANNED"),
         window("-O1 -DWIDTH=2 -DENTRY_FIRST", 128, MSP430),
         Program(LOOPS, "fixed", 256, MSP430, "-O2 -DSQUARE"),
+        window("-O2 -DLATE"),
     ],
     "aside": [
         Ours("atmega128", choices={"multiplier": "hybrid"}, nibbles=True, phase="all"),
@@ -92,6 +97,7 @@ SETS: dict[str, list[Ours | Program]] = {
     "controls": [
         Ours(choices={"variant": "hardened"}),
         Ours(MSP430, choices={"variant": "hardened"}),
+        Ours(ARM, 512, {"variant": "hardened"}),
         Ours(MSP430, choices={"variant": "square-multiply"}),
         window("-O2 -DFRESH -DWIDTH=3", 128),
         Program(TEXTBOOK, "ctladder", 64),
@@ -115,7 +121,7 @@ def reading_nibbles() -> Iterator[None]:
 def trace(case: Ours | Program, seed: int, model: str, noise_scale: float = 1) -> tuple[Samples, int, int]:
     """Bare samples, n and e."""
     if model == "auto":
-        model = "xmega" if case.target == XMEGA else "cautious"
+        model = (isinstance(case, Ours) and case.model) or MODELS.get(case.target, "cautious")
     bench = leaklab.open_bench(model=model, noise_scale=noise_scale)
     if isinstance(case, Program):
         samples, key = record(case, seed, bench.model)
@@ -170,12 +176,21 @@ def chart(counts: dict[str, Counter[str]], path: Path) -> None:
     save_figure(figure, path, force=True)
 
 
+def row(name: str, count: Counter[str]) -> str:
+    figures = [count[kind] for kind in ("keys", "loop", "leak", "bare", "keyed")]
+    seconds = " / ".join(f"{count[f'ms {kind}'] / count['keys'] / 1000:.1f}" for kind in ("bare", "keyed"))
+    return (
+        f"| {' | '.join(map(str, [name, *figures, count['wrong bare'] + count['wrong keyed'], seconds]))} |"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument(
-        "--sets", nargs="+", choices=list(SETS), default=["firmware", "users", "aside", "controls"]
+        "--sets", nargs="+", choices=list(SETS), default=[each for each in SETS if each != "large"]
     )
     parser.add_argument("--only", default="", help="cases whose name has this")
+    parser.add_argument("--each", action="store_true", help="a row for each case, and not for each set")
     parser.add_argument("--models", nargs="+", default=["auto"])
     parser.add_argument("--noise", type=float, nargs="+", default=[1], help="times the model's own")
     parser.add_argument("--keys", type=int, default=4)
@@ -183,35 +198,25 @@ def main() -> None:
     parser.add_argument("--plot", type=Path)
     given = parser.parse_args()
 
-    print(
-        "| Code | Model | Noise | Keys | Loop | Leaks | Bare | With the key | Wrong | CPU s, bare / keyed |"
-    )
+    print("| Code | Keys | Loop | Leaks | Bare | With the key | Wrong | CPU s, bare / keyed |")
     counts: dict[str, Counter[str]] = {}
     odds: list[tuple[float, bool]] = []
-    cases = [case for name in given.sets for case in SETS[name] if given.only in str(case)]
-    for case, model, noise in product(cases, given.models, given.noise):
-        if isinstance(case, Program) and not case.source.exists():
-            continue
-        if isinstance(case, Ours) and model == "auto":
-            model = case.model or model
-        count = counts[f"{case}, {model}" + (f" x{noise:g}" if noise != 1 else "")] = Counter()
-        for seed in range(given.seed, given.seed + given.keys):
-            samples, n, e = trace(case, seed, model, noise)
-            count.update(attempt(padded(samples, seed) if seed % 2 else samples[seed % 9 :], n, e, odds))
-        cells = [
-            case,
-            model,
-            f"{noise:g}",
-            *(count[kind] for kind in ("keys", "loop", "leak", "bare", "keyed")),
-        ]
-        seconds = " / ".join(f"{count[f'ms {kind}'] / given.keys / 1000:.1f}" for kind in ("bare", "keyed"))
-        print(
-            "|",
-            " | ".join(map(str, [*cells, count["wrong bare"] + count["wrong keyed"], seconds])),
-            "|",
-            flush=True,
-        )
-    for low, high in ((0, 0.1), (0.1, 0.5), (0.5, 0.9), (0.9, 1.01)):
+    for name, model, noise in product(given.sets, given.models, given.noise):
+        setting = ("" if model == "auto" else f", {model}") + ("" if noise == 1 else f" x{noise:g}")
+        total: Counter[str] = Counter()
+        for case in SETS[name]:
+            if given.only not in str(case) or (isinstance(case, Program) and not case.source.exists()):
+                continue
+            count = counts[f"{case}{setting}"] = Counter()
+            for seed in range(given.seed, given.seed + given.keys):
+                samples, n, e = trace(case, seed, model, noise)
+                count.update(attempt(padded(samples, seed) if seed % 2 else samples[seed % 9 :], n, e, odds))
+            total.update(count)
+            if given.each:
+                print(row(f"{case}{setting}", count), flush=True)
+        if total and not given.each:
+            print(row(name + setting, total), flush=True)
+    for low, high in ((0, 0.5), (0.5, 0.9), (0.9, 1.01)):
         if held := [right for stated, right in odds if low <= stated < high]:
             print(f"Stated as {low:.0%} to {min(high, 1):.0%} likely: {sum(held)} of {len(held)} right")
     if given.plot:

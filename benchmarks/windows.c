@@ -1,8 +1,13 @@
 /* A fixed window in several styles, for benchmarks/implementations.py. Products are by columns, in constant
-   time. WIDTH        bits in a digit SHIFTED      digits are shifted out of a copy of the exponent; otherwise
-   they are cut from two of its bytes SCANNED      every entry is read, and masks keep one ENTRY_FIRST  the
-   entry is the product's first operand FROM_TOP     the top digit's entry is copied, and even entries are
-   squares FRESH        a control, and no exponentiation: no digit is read, and every factor is new */
+ * time.
+ * - WIDTH: bits in a digit.
+ * - SHIFTED: digits are shifted out of a copy of the exponent. Otherwise they are cut from two of its bytes.
+ * - SCANNED: every entry is read, and masks keep one.
+ * - ENTRY_FIRST: the entry is the product's first operand.
+ * - FROM_TOP: the top digit's entry is copied, and even entries are squares.
+ * - LATE: entry 0 is made last, so another product lies between the other entries and the loop.
+ * - FRESH: a control, and no exponentiation. No digit is read, and every factor is new.
+ */
 #include <stdint.h>
 #include <string.h>
 
@@ -73,7 +78,9 @@ APART void window(uint8_t *r, const uint8_t *x, const uint8_t *d) {
     int place = DIGITS;
     for (uint8_t i = 0; i < N; i++)
         rest[i] = d[N - 1 - i];
+#ifndef LATE
     multiply(table[0], one, r_squared);
+#endif
     multiply(table[1], x, r_squared);
 #ifdef FROM_TOP
     for (uint8_t i = 2; i < ENTRIES; i += 2) {
@@ -84,6 +91,9 @@ APART void window(uint8_t *r, const uint8_t *x, const uint8_t *d) {
 #else
     for (uint8_t i = 2; i < ENTRIES; i++)
         multiply(table[i], table[i - 1], table[1]);
+#ifdef LATE
+    multiply(table[0], one, r_squared);
+#endif
     memcpy(r, table[0], N);
 #endif
     while (place--) {

@@ -20,7 +20,7 @@ def plot_horizontal(result: HorizontalResult) -> Figure:
     if reading is None:
         panels[0].set_axis_off()
         return figure
-    in_time = np.arange(len(reading.similarity))
+    in_time = np.arange(len(reading.clusters.similarity))
     _similarity(panels[0], reading, in_time, "Multiplications, in order of time")
     by_digit = np.argsort(reading.digits[1:][in_time], kind="stable")
     _similarity(
@@ -32,7 +32,9 @@ def plot_horizontal(result: HorizontalResult) -> Figure:
 
 
 def _similarity(panel: Axes, reading: DigitReading, order: np.ndarray, title: str) -> None:
-    similarity = np.ma.masked_array(reading.similarity[np.ix_(order, order)], np.eye(len(order), dtype=bool))
+    similarity = np.ma.masked_array(
+        reading.clusters.similarity[np.ix_(order, order)], np.eye(len(order), dtype=bool)
+    )
     limit = max(10.0, float(np.quantile(similarity.compressed(), 0.98)))
     panel.imshow(similarity, cmap="RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest")
     panel.set_title(title, fontsize=10)

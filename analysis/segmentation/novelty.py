@@ -17,11 +17,11 @@ _LAGS = slice(256, 1 << 14)  # among which a row is looked for; the passes withi
 _PIECE = 1 << 20
 
 
-def novelty(samples: Samples) -> Decimation:
-    """The squared difference from the trace one row earlier, at every time scale."""
+def novelty(samples: Samples, step: int = 1) -> Decimation:
+    """The squared difference from the trace one row earlier, at each scale from `step`, a power of two."""
     middle = np.diff(samples.piece(max(0, len(samples) - _EXCERPT) // 2, _EXCERPT))
     lag = _LAGS.start + int(correlate(middle, middle)[len(middle) - 1 :][_LAGS].argmax())
-    step = 1 << (len(samples) // MOST_FRAMES).bit_length()
+    step = max(step, 1 << (len(samples) // MOST_FRAMES).bit_length())
     frames = []
     for start in range(0, len(samples), _PIECE):
         piece = samples.piece(start - lag, _PIECE + lag)

@@ -10,10 +10,7 @@ from leaklab.traces import InputError
 
 from ..keys.target import PublicFacts
 from ..signal.arrays import Integers
-from ..signal.decimation import Decimation
 from ..signal.matching import excerpt, locate, matches_near
-from ..signal.samples import Samples
-from .operations import find_operations
 from .window_loop import WindowLoop, window_loops
 
 _LEAST_OPERATION = 200  # samples
@@ -115,7 +112,7 @@ class FoundPasses(Passes):
 def passes_in(reference: NDArray[Any], facts: PublicFacts) -> Passes:
     """Where no loop shows, the trace is taken for a table and a loop, and nothing more."""
     if np.ptp(reference):
-        for loop, *_ in window_loops(Samples(reference), find_operations(Decimation.read(reference))):
+        for loop, *_ in window_loops(reference):
             if loop.width == facts.digit_bits and 0 <= len(loop.ends) - facts.passes <= 1:
                 return FoundPasses(reference, facts, loop)
     return Passes(reference, facts)

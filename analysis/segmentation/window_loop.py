@@ -7,24 +7,30 @@ with its place in the loop, even where one routine does them all. That gives the
 extent.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from operator import itemgetter
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
+
+from leaklab.traces import Progress, Trace
 
 from ..signal.arrays import Floats, Integers
 from ..signal.changes import best_interval
+from ..signal.decimation import Decimation
 from ..signal.matching import correlations
 from ..signal.samples import LEAST_VARIANCE, Samples
-from .operations import Cut
+from .novelty import novelty
+from .operations import Cut, find_operations
 
 WIDTHS = range(2, 7)
 FEWEST = 12  # iterations
 
 _SHORTEST, _LONGEST = 400, 1 << 16  # samples of an operation, and of the shape that finds one
-_FASTEST, _USUAL = 0.004, 0.1  # cycles of a product over its bits squared: a Cortex-M4's best, and an AVR's
+_FASTEST, _USUAL = 0.002, 0.1  # cycles of a product over its bits squared: under a Cortex-M4's, and an AVR's
+_FRAMES = 96  # in the shortest operation that a trace of its length can have
 _TAUGHT = 14  # operations that teach the shape: two iterations of the widest window
 _LOOK = 32  # operations on each side, by which a cut is judged
 _UNLIKE = 1.5  # times the usual distance to the nearest lead of a place
@@ -57,47 +63,58 @@ class WindowLoop:
         return self.ends[:, -1] - self.ends[:, -2]
 
 
-def window_loops(samples: Samples, cuts: Iterable[Cut]) -> list[list[WindowLoop]]:
+def window_loops(trace: NDArray[Any] | Trace, progress: Progress | None = None) -> list[list[WindowLoop]]:
     """The loop, and under CRT the second. For each, the ways to take one of its operations as the
-    multiplication, the likeliest first.
-
-    The rows of a product recur too, and so do whole iterations. But there are about as many operations as
-    bits, and a product's time goes with the square of those, which tells the right cut.
-    """
+    multiplication, the likeliest first."""
+    samples, shortest = Samples(trace), (_FASTEST / 6 * len(trace) ** 2) ** (1 / 3)
+    scales = Decimation.read(trace, progress, 1 << int(shortest / _FRAMES).bit_length())
     best: list[list[WindowLoop]] = []
-    for cut in _likeliest_first(cuts):
-        loops = list(_loops(samples, cut))
-        if loops and (not best or loops[0][0].ends.size > best[0][0].ends.size):
+    longest = np.inf
+    for cut in _cuts(samples, scales):
+        if (
+            cut.period > longest
+            or len(ends := (tracker := _Tracker(samples, cut)).around(_LOOK)) < 3 * FEWEST
+        ):
+            continue
+        if (period := _period(_leads(samples, ends))) - 1 not in WIDTHS:
+            if _oddness(cut) < 1 and np.ptp(np.diff(ends)) < cut.period / 2:
+                longest = 1.5 * cut.period  # a binary loop, whose pairs can pass for a window's operations
+            continue
+        loops = list(_loops(samples, tracker.around(len(samples)), period, len(cut) / 5))
+        if loops and (not best or _rank(loops[0][0]) > _rank(best[0][0])):
             best, loop = loops, loops[0][0]
-            # Pairs of operations, or whole iterations, can pass for a loop: then a finer cut has more of
-            # them.
-            uneven = np.quantile(np.diff(loop.ends[:, :-1]), 0.9) > 1.05 * loop.square
-            slow = loop.square > 15 * _USUAL * (loop.width * len(loop.ends)) ** 2
-            if len(loop.table) and loop.whole and not (uneven or slow):
-                break
-    return best
+            # Whole iterations can pass for operations: then a finer cut has more of them.
+            if len(loop.table) and loop.whole and loop.square < 40 * _USUAL * loop.ends[:, 1:].size ** 2:
+                return best
+    return best if best and best[0][0].square < longest else []
 
 
-def _likeliest_first(cuts: Iterable[Cut]) -> Iterator[Cut]:
-    later = []
-    for cut in cuts:
-        if len(cut) >= 3 * FEWEST and cut.period >= max(_SHORTEST, _FASTEST * len(cut) ** 2 / 6):
-            if (oddness := abs(np.log10(cut.period / len(cut) ** 2 / _USUAL))) < 1:
-                yield cut
-            else:
-                later.append((oddness, cut))
-    yield from (cut for _, cut in sorted(later, key=itemgetter(0)))
+def _rank(loop: WindowLoop) -> tuple[bool, int]:
+    return len(loop.table) > 0, loop.ends.size
 
 
-def _loops(samples: Samples, cut: Cut) -> Iterator[list[WindowLoop]]:
-    tracker = _Tracker(samples, cut)
-    ends = tracker.around(_LOOK)
-    if len(ends) < 3 * FEWEST or (period := _period(_leads(samples, ends))) - 1 not in WIDTHS:
-        return
-    ends = tracker.around(len(samples))
+def _oddness(cut: Cut) -> float:
+    return float(abs(np.log10(cut.period / len(cut) ** 2 / _USUAL)))
+
+
+def _cuts(samples: Samples, scales: Decimation) -> Iterator[Cut]:
+    """The likeliest first. The rows of a product recur too, and so do whole iterations. But there are about
+    as many operations as bits, and a product's time goes with the square of those."""
+    for again in (False, True):
+        later = []
+        for cut in find_operations(novelty(samples, scales.levels[0].step) if again else scales):
+            if len(cut) >= 3 * FEWEST and cut.period >= max(_SHORTEST, _FASTEST * len(cut) ** 2 / 6):
+                if _oddness(cut) < 1:
+                    yield cut
+                else:
+                    later.append(cut)
+        yield from sorted(later, key=_oddness)
+
+
+def _loops(samples: Samples, ends: Integers, period: int, fewest: float) -> Iterator[list[WindowLoop]]:
     for _ in range(2):
         ways = list(_ways(samples, ends, period))
-        if (most := max((loop.ends.size for loop in ways), default=0)) < len(cut) / 5:
+        if (most := max((loop.ends.size for loop in ways), default=0)) < fewest:
             return
         yield (ways := [loop for loop in ways if loop.ends.size > 0.9 * most])
         ends = ends[ends > ways[0].ends[-1, -1]]
@@ -119,24 +136,20 @@ def _period(leads: Floats) -> int:
 
 def _ways(samples: Samples, ends: Integers, period: int) -> Iterator[WindowLoop]:
     leads, times = _leads(samples, ends), np.diff(ends, prepend=0)
-    # An operation fits a place if it is like one that has it, in a stretch past the table and before a second
-    # loop.
-    inside = np.arange(
-        len(ends) // 4, min(len(ends) * 7 // 8, max(len(ends) * 7 // 16, len(ends) // 4 + 16 * period))
-    )
+    # An operation fits a place if it is like one that has it, past the table and before a second loop.
+    quarter = len(ends) // 4
+    inside = np.arange(quarter, min(quarter * 7 // 2, max(quarter * 7 // 4, quarter + 16 * period)))
     places = [inside[inside % period == place][:64] for place in range(period)]
     fits = np.zeros((period, len(ends)), bool)
     for fit, own in zip(fits, places, strict=True):
         distances = cdist(leads, leads[own], "sqeuclidean")
         distances[own, np.arange(len(own))] = np.inf
         fit[:] = distances.min(axis=1) < _UNLIKE * np.quantile(distances[own].min(axis=1), 0.8)
-    usual, lengths = (
-        np.array([leads[own].mean(axis=0) for own in places]),
-        [np.median(times[own]) for own in places],
-    )
+    usual = np.array([leads[own].mean(axis=0) for own in places])
+    lengths = [np.median(times[own]) for own in places]
     for last in np.argsort(-cdist(usual, usual).sum(axis=0)).tolist():
         first_square, *squares, longest = np.roll(lengths, -last - 1)
-        if longest < 0.95 * max(squares) or min(first_square, *squares) < 0.9 * max(squares):
+        if min(first_square, *squares, longest) < 0.95 * max(squares) or first_square > 1.25 * max(squares):
             continue
         # The first square of all is led up to by other code, so no first square has to fit.
         firsts = np.arange((last + 1) % period, len(ends) - period + 1, period)
@@ -147,11 +160,8 @@ def _ways(samples: Samples, ends: Integers, period: int) -> Iterator[WindowLoop]
             whole |= (np.abs(taken - 1) < 0.045).all(axis=1)
         whole &= np.abs(taken[:, -1] - 1) < 0.3
         start, stop = best_interval(np.where(whole, 1.0, -0.9))
-        if (
-            stop - start < FEWEST
-            or whole[start:stop].mean() < 0.85
-            or min(squares) < _FASTEST * ((stop - start) * (period - 1)) ** 2
-        ):
+        too_fast = min(squares) < _FASTEST * ((stop - start) * (period - 1)) ** 2
+        if stop - start < FEWEST or whole[start:stop].mean() < 0.85 or too_fast:
             continue
         first, after, entries = firsts[start], firsts[stop - 1] + period, (1 << period - 1) - 2
         loop = ends[first:after].reshape(-1, period)
@@ -161,9 +171,20 @@ def _ways(samples: Samples, ends: Integers, period: int) -> Iterator[WindowLoop]
             cut_short = fits[plain, after + 1].any()
         else:
             cut_short = 0.15 * square < len(samples) - ends[-1] < square
-        heads = [samples.rows(loop[:8, at] - square + _LEAD, square // 3).mean(axis=0) for at in (1, -1)]
+        heads = samples.rows(loop[:16].ravel() - square * 7 // 8, min(square // 3, _LONGEST // 16))
+        heads = heads.reshape(-1, period, heads.shape[1])
+        if not in_step(np.concatenate(heads[:, :-1])):  # as in a binary loop
+            continue
+        alike = np.corrcoef(heads.mean(axis=0))[0]
         table = ends[first - entries : first] if first >= entries else ends[:0]
-        yield WindowLoop(loop, table, not cut_short, bool(np.corrcoef(*heads)[0, 1] > 0.6))
+        yield WindowLoop(loop, table, not cut_short, bool(alike[-1] > 0.9 * alike[1]))
+
+
+def in_step(rows: Floats) -> bool:
+    """Whether nearly all follow one pattern, to the sample."""
+    rows = np.diff(rows)
+    alike = (rows * (rows.sum(axis=0) - rows)).sum(axis=1) / (len(rows) - 1) / ((rows**2).sum(axis=1) + 1e-9)
+    return bool(np.quantile(alike, 0.1) > max(0.02, 0.7 * np.quantile(alike, 0.9)))
 
 
 class _Tracker:
@@ -174,8 +195,12 @@ class _Tracker:
         stops, reach = cut.stops[len(cut) // 3 :][:_TAUGHT].astype(int), self.period // 4
         # The cut is rough, so the probe is wide: without the operation's own end, it would fit a row off too.
         firsts = stops - self.period - reach // 2
-        probe = samples.piece(firsts[1 + np.diff(stops).argmin()], self.period + reach)
-        starts = [samples.locate(probe, first, reach)[0] + reach // 2 for first in firsts.tolist()]
+        typical = np.abs(np.diff(stops) - self.period)
+        probe = samples.piece(firsts[2 + np.argmin(typical[:-1] + typical[1:])], self.period + reach)
+        found = [samples.locate(probe, first, reach) for first in firsts.tolist()]
+        # It may have cut other code too, such as a masked table's.
+        least = np.quantile([match for _, match in found], 0.8) * 0.3
+        starts = [start + reach // 2 for start, match in found if match >= least]
         rows = samples.rows(starts, self.period + reach)
         # Where they are in step only data and noise vary; elsewhere the code's own pattern does too.
         spread, total = rows.var(axis=0), rows.var()
@@ -186,7 +211,7 @@ class _Tracker:
         stop = max(stop, start + 2)
         rows = rows[:, stop - self._telling(rows[:, :stop], min(stop - start, _LONGEST)) : stop]
         shape = rows.mean(axis=0) - rows.mean()
-        self.shape, self.ends = shape / (np.linalg.norm(shape) + 1e-9), [starts[_TAUGHT // 2] + stop]
+        self.shape, self.ends = shape / (np.linalg.norm(shape) + 1e-9), [starts[len(starts) // 2] + stop]
         # What a row that took no part in the shape would score.
         explained = max(0, (len(rows) * shape.var() - rows.var()) / (len(rows) - 1))
         self.usual = float(explained / np.sqrt(shape.var() * rows.var() + 1e-18))

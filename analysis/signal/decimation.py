@@ -35,8 +35,11 @@ class Decimation:
     scale: float  # 0 for a flat trace
 
     @classmethod
-    def read(cls, trace: NDArray[Any] | Trace, progress: Progress | None = None) -> "Decimation":
-        step = 1 << ((len(trace) - 1) // MOST_FRAMES).bit_length()
+    def read(
+        cls, trace: NDArray[Any] | Trace, progress: Progress | None = None, step: int = 1
+    ) -> "Decimation":
+        """With no level finer than `step`."""
+        step = max(step, 1 << ((len(trace) - 1) // MOST_FRAMES).bit_length())
         means = _block_means(trace, step, progress)
         offset = float(means.mean())
         means -= offset

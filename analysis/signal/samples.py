@@ -39,7 +39,7 @@ class Samples:
     def __init__(self, trace: NDArray[Any] | Trace) -> None:
         self._trace = trace
         middle = self._raw(max(0, len(trace) // 2 - (1 << 17)), len(trace) // 2 + (1 << 17))
-        self._mean, self._std = middle.mean(), middle.std()
+        self._mean, self._std = (float(each(dtype=np.float64)) for each in (middle.mean, middle.std))
         if not self._std:
             raise UnreadableError("it is flat")
 
@@ -47,10 +47,10 @@ class Samples:
         return len(self._trace)
 
     def _raw(self, start: int, stop: int) -> Floats:
-        values = np.array(self._trace[start:stop], np.float64)
-        if not np.isfinite(values).all():
+        values = np.asarray(self._trace[start:stop])
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
             raise InputError("the trace has samples that are NaN or infinite; cut them off with --window")
-        return values
+        return values.astype(np.result_type(values, np.float32), copy=False)
 
     def piece(self, start: int, length: int) -> Floats:
         piece = np.zeros(length, np.float32)

@@ -10,11 +10,8 @@ from numpy.typing import ArrayLike
 from leaklab.traces import Progress, Trace
 
 from ...keys.rsa import PublicKey
-from ...segmentation.novelty import novelty
-from ...segmentation.operations import find_operations
 from ...segmentation.window_loop import window_loops
 from ...signal.arrays import Integers
-from ...signal.decimation import Decimation
 from ...signal.samples import Samples, UnreadableError, one_trace
 from .reading import DigitReading, prove
 from .result import HorizontalResult
@@ -53,11 +50,7 @@ def horizontal(
     except UnreadableError as error:
         return replace(blank, reason=str(error), doubt=f"no loop was found, as {error}")
     solvers, readings = [], []
-    loops = window_loops(samples, find_operations(Decimation.read(values, progress)))
-    if not (loops and loops[0][0].whole):
-        others = window_loops(samples, find_operations(novelty(samples)))
-        loops = others if not loops or (others and others[0][0].whole) else loops
-    for ways in loops:
+    for ways in window_loops(values, progress):
         solvers.append(solver := _likeliest(Solver(samples, loop) for loop in ways))
         for reading, tries in _readings(solver, key):
             if key and (digits := prove(key, reading, tries)) is not None:
@@ -88,7 +81,7 @@ def _readings(solver: Solver, key: PublicKey | None) -> Iterator[tuple[DigitRead
         known.append(upper)
         yield reading, tries // len(known) ** 2
     for upper in (*known[:1], np.zeros(0, int)):  # of a short key, the lattice's digits may fit by chance
-        yield solver.by_table(upper, patient=key is not None), tries
+        yield solver.by_table(upper), tries
 
 
 def _confirmed(
@@ -114,21 +107,21 @@ def _unconfirmed(
     solver = min(solvers, key=lambda each: each.chance)
     best = max(readings, key=lambda each: (each.confidence, each.loop is solver.loop))
     result, count = replace(blank, reading=best, p_value=solver.chance), len(solver.rows)
-    if solver.chance > LEAK:
+    if solver.chance > LEAK or (best.confidence < CLAIM and not solver.in_step):
         reason = f"its {count} multiplications, for digits of {best.loop.width} bits, do not fall into groups"
         if not solver.in_step:
             doubt = "the multiplications do not keep time to the sample, so they cannot be compared"
         elif solver.chance < _HINT:
             doubt = f"its multiplications hint at groups (p = {solver.chance:.0e}), too faintly to be sure"
-        elif count < 3 * solver.entries:
-            doubt = f"{count} multiplications are too few to rule out {solver.entries} groups"
+        elif count < 3 * len(solver.values):
+            doubt = f"{count} multiplications are too few to rule out {len(solver.values)} groups"
         elif not (best.loop.whole and len(best.loop.table)):
             doubt = "what was found is no whole loop after a table, and may be other code"
         else:
             return replace(result, reason=reason)
         return replace(result, reason=doubt, doubt=doubt)
 
-    if solver.chance_elsewhere > _BORNE_OUT and best.confidence < CLAIM:
+    if best.confidence < CLAIM and solver.chance_elsewhere > _BORNE_OUT:
         doubt = "its multiplications fall into groups in one stretch only, where a mask may be the cause"
         return replace(result, reason=doubt, doubt=doubt)
 

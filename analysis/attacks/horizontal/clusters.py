@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.linalg import toeplitz
 from scipy.ndimage import uniform_filter1d
 from scipy.spatial.distance import squareform
 from scipy.stats import t as student
@@ -19,10 +20,10 @@ from ...signal.samples import standardised
 
 _SHARES = np.array([0, 0.1, 0.2, 0.3, 0.45, 0.6, 0.75, 0.9], np.float32)
 _NEIGHBOURS = 128  # samples that share a prior: an entry shows in some stretches of code, and not in others
-_ROUNDS = 6
 _SEED_ROWS = 128  # that teach the first shares; more only cost time
-_FAR = 512  # samples
-_KEPT = 1280  # samples
+_KEPT = 1024  # samples
+_SPARE = 2  # clusters too many at first, or an odd row would take one, and two entries share another
+_ONE = 6  # log odds from which two clusters are one, as an entry may not be used
 _PERMUTATIONS = 48
 
 
@@ -43,48 +44,60 @@ def cluster(rows: Floats, witness: Floats, entries: int) -> Clusters:
     The `witness` is one more row, which is compared with the clusters and has no say in them.
     """
     seeds = standardised(rows[: max(_SEED_ROWS, 4 * entries)])
-    blocks = np.array_split(seeds, -(-rows.shape[1] // 256), axis=1)
-    # A word comes again nearby, or else all through the operation, which a few samples from anywhere show.
-    some = seeds[:, np.random.default_rng(0).integers(rows.shape[1], size=_FAR)]
-    far = np.concatenate([_repeats(block, some, 18) for block in blocks]) * (rows.shape[1] / _FAR)
-    weights = 1 / (np.concatenate([_repeats(block, block) for block in blocks]).clip(1) + far)
+    weights = np.concatenate(
+        [weights_of(part) for part in np.array_split(seeds, 1 + seeds.shape[1] // 256, 1)]
+    )
     similarity: Floats = (seeds * weights) @ seeds.T
-    for done in range(_ROUNDS):  # at first only the very best pairs are likely to be right
-        best = np.quantile(squareform(similarity, checks=False), 1 - (0.5 + 0.1 * done) / entries)
-        shares, similarity = _similarity(seeds, weights, pairs := similarity >= best)
+    for part in np.linspace(0.5, 1, 6):  # of the pairs that share an entry; at first only the best are right
+        pairs = similarity >= np.quantile(squareform(similarity, checks=False), 1 - part / entries)
+        shares, similarity = _similarity(seeds, weights, pairs)
     stretch = len(shares) // 12
-    at = window_sums(weights * shares**2, stretch).argmax()
-    elsewhere = _similarity(
-        seeds, weights * (np.abs(np.arange(len(shares)) - at - stretch // 2) > stretch // 2), pairs
-    )[1]
+    outside = np.abs(
+        np.arange(len(shares)) - window_sums(weights * shares**2, stretch).argmax() - stretch // 2
+    )
+    elsewhere = _similarity(seeds, weights * (outside > stretch // 2), pairs)[1]
 
-    # Stretches count as well as single samples, which may be lucky; and many things are better than a few.
+    # Stretches count as well as single samples, which may be lucky. Those that show the same are pooled.
     kept = np.sort(np.argsort(-(shares / 2 + uniform_filter1d(shares, 32)) * np.sqrt(weights))[:_KEPT])
-    rows, witness = _pooled(rows[:, kept], witness[kept])
-    weights = weights_of(rows)
+    rows, witness = rows[:, kept], witness[kept]
+    # Witnesses are called by other code, so some of their samples are far out, and must not count for much.
+    witness, rows = (
+        ((witness - rows.mean(axis=0)) / (rows.std(axis=0) + 1e-6)).clip(-3, 3),
+        standardised(rows),
+    )
+    alike = _correlated(rows)
+    both = np.vstack([rows, witness]) @ (alike * alike * alike)
+    both /= both[:-1].std(axis=0) + 1e-6
+    rows, witness, weights = both[:-1], both[-1], weights_of(both[:-1])
     labels = np.append(_link(similarity, entries), -1 - np.arange(len(rows) - len(seeds)))
-    for _ in range(3):
-        shares, closer = _similarity(rows, weights, labels[:, None] == labels)
-        # Too many at first, as two clusters that should be one are easier to find than the reverse.
-        labels = _merge(rows, shares, weights, _link(closer, entries * 3 // 2), entries)
+    for _ in range(4):
+        labels = _link(closer := _similarity(rows, weights, labels[:, None] == labels)[1], entries + _SPARE)
 
     shares = shares_of(rows, labels[:, None] == labels)[0]
-    for _ in range(len(rows)):
-        members = np.eye(entries, dtype=np.float32)[labels]
-        sums, sizes = members.T @ rows, members.sum(axis=0)[:, None]
-        square, plain, fixed = _prediction(sums, sizes, shares, weights)
-        odds = rows**2 @ square.T + rows @ plain.T + fixed
-        square, plain, fixed = _prediction(sums[labels] - rows, sizes[labels] - 1, shares, weights)
-        odds[np.arange(len(rows)), labels] = own = ((square * rows + plain) * rows).sum(axis=1) + fixed
-        gains = odds.max(axis=1) - own
-        if gains.max() < 1e-3:
+    finer, at = labels, np.arange(len(rows))
+    while labels.max() >= entries:  # the cluster whose rows fit best elsewhere goes
+        odds = _membership(rows, labels, labels.max() + 1, shares, weights)
+        odds[at, labels] = -np.inf
+        gone = labels == np.bincount(labels, odds.max(axis=1)).argmax()
+        labels = np.unique(np.where(gone, odds.argmax(axis=1), labels), return_inverse=True)[1]
+    for _ in at:
+        odds = _membership(rows, labels, entries, shares, weights)
+        gains = odds.max(axis=1) - odds[at, labels]
+        members = np.eye(entries)[labels]
+        alike = members.T @ odds.clip(-1e3) / members.sum(axis=0).clip(1)[:, None] * (1 - np.eye(entries))
+        if gains.max() > 1e-3:
+            labels[gains.argmax()] = odds[gains.argmax()].argmax()
+        elif alike.max() > _ONE:
+            labels[labels == alike.argmax() // entries] = alike.argmax() % entries
+        else:
             break
-        labels[gains.argmax()] = odds[gains.argmax()].argmax()
-    # Witnesses are called by other code, so some of their samples are far out, and must not count for much.
-    votes = weights * shares * sums * witness.clip(-2, 2)
+    # Two or three of another digit vouch for each other. So the loosest parts are judged by the rest alone.
+    rest = (labels[:, None] == labels) & (finer[:, None] != finer)
+    for row in np.flatnonzero(((few := np.bincount(finer)[finer]) > 1) & (few <= rest.sum(axis=1))):
+        odds[row, labels[row]] = min(odds[row, labels[row]], closer[row, rest[row]].mean() * 2**0.5)
+    votes = (members.T @ rows) * weights * shares * witness.clip(-2, 2)
     scores = votes.sum(axis=1) / np.sqrt((votes**2).sum(axis=1) + 1e-6)
     spread = max(2, np.sqrt(np.mean(np.sort(scores)[:-1] ** 2)))  # as the samples are not independent
-    odds[np.outer(sizes[labels] == 1, sizes == 0)] = -np.inf  # that is only another name for its cluster
     return Clusters(labels, odds, scores / spread, similarity, elsewhere)
 
 
@@ -93,9 +106,10 @@ def chance_of(similarity: Floats, entries: int) -> float:
 
     Samples are correlated anyway, and carries and signs split the rows in two, so any rows have principal
     components, and some clusters. But only a choice among few entries makes those depend on each other. Each
-    is permuted on its own, and Student's t extends the tail of what the permutations give.
+    is permuted on its own, and Student's t extends the tail of what the permutations give. What two rows
+    share by their distance in the loop is taken out first: that is its counter, and no secret.
     """
-    similarity = similarity.astype(np.float64)
+    similarity = similarity - toeplitz([similarity.diagonal(lag).mean() for lag in range(len(similarity))])
     np.fill_diagonal(similarity, np.quantile(similarity, 1 - 0.5 / entries))
     similarity -= similarity.mean(axis=0)
     similarity -= similarity.mean(axis=1, keepdims=True)
@@ -110,14 +124,15 @@ def chance_of(similarity: Floats, entries: int) -> float:
     return float(student.cdf((looseness(components) - chance.mean()) / chance.std(ddof=1), len(chance) - 1))
 
 
-def shares_of(rows: Floats, pairs: Flags) -> tuple[Floats, Floats, Floats]:
-    """Each sample's share by empirical Bayes, its slope in the sample's agreement within the pairs, and what
-    each pair weighs in that."""
+def shares_of(rows: Floats, pairs: Flags) -> tuple[Floats, Floats]:
+    """Each sample's share by empirical Bayes, from its agreement within the pairs; and each row's part in
+    that."""
     links = (pairs & ~np.eye(len(pairs), dtype=bool)).astype(np.float32)
     degrees = np.sqrt(links.sum(axis=0).clip(1))  # or the pairs of one large cluster outweigh all the others
     links /= degrees[:, None] * degrees
     links /= max(links.sum(), 1)
-    agreement = np.einsum("it,it->t", links @ rows, rows) / (links.sum(axis=0) @ rows**2 + 1e-6)
+    parts, squares = (links @ rows) * rows, links.sum(axis=0)[:, None] * rows**2
+    agreement = parts.sum(axis=0) / (squares.sum(axis=0) + 1e-6)
     error = float(np.sqrt(2 * (links**2).sum())) + 1e-3
     misfit = ((agreement - _SHARES[:, None]) / error) ** 2
     likelihood = np.exp(np.maximum(-0.5 * (misfit - misfit.min(axis=0)), -30))
@@ -127,48 +142,34 @@ def shares_of(rows: Floats, pairs: Flags) -> tuple[Floats, Floats, Floats]:
         posterior /= posterior.sum(axis=0)
         prior = uniform_filter1d(posterior, _NEIGHBOURS, axis=1) + 1e-4
     shares = _SHARES @ posterior
-    return shares, (_SHARES**2 @ posterior - shares**2) / error**2, links
+    squares *= agreement
+    parts -= squares
+    parts *= 2 * (_SHARES**2 @ posterior - shares**2) / error**2
+    return shares, parts
 
 
-def _correlated(rows: Floats, others: Floats, chi_square: float = 11) -> Floats:
+def _correlated(rows: Floats) -> Floats:
     """The correlations of their columns, where they are clearly more than chance."""
-    correlations = rows.T @ (others / np.float32(len(rows)))
-    correlations *= correlations**2 > max(chi_square / len(rows), 0.1)
+    correlations = rows.T @ (rows / np.float32(len(rows)))
+    correlations *= correlations**2 > max(11 / len(rows), 0.1)
     return correlations
-
-
-def _repeats(rows: Floats, others: Floats, chi_square: float = 11) -> Floats:
-    correlations = _correlated(rows, others, chi_square)
-    return np.einsum("ij,ij->i", correlations, correlations)
 
 
 def weights_of(rows: Floats) -> Floats:
     """Columns that show the same thing count once together: one sign in Karatsuba fills dozens."""
-    return 1 / _repeats(rows, rows).clip(1)
-
-
-def _pooled(rows: Floats, witness: Floats) -> tuple[Floats, Floats]:
-    """Standardised, with those that show the same thing added to each sample: together they have less
-    noise."""
-    witness = ((witness - rows.mean(axis=0)) / (rows.std(axis=0) + 1e-6)).clip(-3, 3)
-    rows = standardised(rows)
-    alike = _correlated(rows, rows)
-    alike *= alike * alike
-    rows = rows @ alike
-    return standardised(rows), witness @ alike / (rows.std(axis=0) + 1e-6)
+    correlations = _correlated(rows)
+    return 1 / np.einsum("ij,ij->i", correlations, correlations).clip(1)
 
 
 def _similarity(rows: Floats, weights: Floats, pairs: Flags) -> tuple[Floats, Floats]:
     """The shares that the pairs teach, and the log odds of any two rows being correlated by so much."""
-    shares, slopes, links = shares_of(rows, pairs)
+    shares, parts = shares_of(rows, pairs)
     # A row is judged by what the others teach, or the members of a false cluster would vouch for each other.
-    squares, parts, degrees = rows**2, (links @ rows) * rows, links.sum(axis=0)
-    parts -= degrees[:, None] * squares * (parts.sum(axis=0) / (degrees @ squares + 1e-6))
-    taught = (shares - 2 * slopes * parts).clip(0, _SHARES[-1])
-    rest = 1 - taught**2
-    gains = weights * taught / rest
-    costs = (gains * taught) @ squares.T
-    similarity = (gains * rows) @ rows.T - (costs + (costs.diagonal() + np.log(rest) @ weights)[:, None]) / 2
+    taught, gains = np.clip(shares - parts, 0, _SHARES[-1], out=parts), weights / (1 - shares**2)
+    taught *= gains
+    taught *= rows
+    costs = rows**2 @ (gains * shares**2)
+    similarity = taught @ rows.T - (costs + costs[:, None] + np.log1p(-(shares**2)) @ weights) / 2
     return shares, np.minimum(similarity, similarity.T)
 
 
@@ -177,38 +178,20 @@ def _link(similarity: Floats, count: int) -> Integers:
     return fcluster(linkage(distances, "average"), count, "maxclust") - 1
 
 
-def _merge(rows: Floats, shares: Floats, weights: Floats, labels: Integers, entries: int) -> Integers:
-    """Join clusters while that makes the samples likelier, or there are more than `entries`."""
-    members = np.eye(labels.max() + 1, dtype=np.float32)[labels]
-    sums, sizes = members.T @ rows, members.sum(axis=0)
-    variances = 1 + (np.arange(2 * len(rows) + 1, dtype=np.float32)[:, None] - 1) * shares
-    gains, costs = weights * shares / (1 - shares) / variances, np.log(variances / (1 - shares)) @ weights
+def _membership(rows: Floats, labels: Integers, entries: int, shares: Floats, weights: Floats) -> Floats:
+    """The log odds of each row by what each cluster's other members predict of it: rows x clusters."""
 
-    def worth(sums: Floats, sizes: Floats) -> Floats:
-        return ((gains[sizes.astype(int)] * sums**2).sum(axis=-1) - costs[sizes.astype(int)]) / 2
+    def polynomial(sums: Floats, sizes: Floats) -> tuple[Floats, Floats, Floats]:
+        pull = shares / (1 + (sizes - 1) * shares)
+        mean, variance = pull * sums, 1 - pull * sizes * shares
+        fixed = -(mean**2 / variance + np.log(variance)) @ weights / 2
+        return weights * (1 - 1 / variance) / 2, weights * mean / variance, fixed
 
-    def appraise(one: int) -> None:
-        joined = worth(sums + sums[one], sizes + sizes[one]) - alone - alone[one]
-        joins[one] = joins[:, one] = np.where((sizes > 0) & (np.arange(len(sizes)) != one), joined, -np.inf)
-
-    joins, alone = np.full((len(sizes), len(sizes)), -np.inf), worth(sums, sizes)
-    for one in range(len(sizes)):
-        appraise(one)
-    while joins.max() > 0 or (sizes > 0).sum() > entries:
-        one, other = divmod(int(joins.argmax()), len(sizes))
-        labels = np.where(labels == other, one, labels)
-        sums[one], sizes[one] = sums[one] + sums[other], sizes[one] + sizes[other]
-        alone[one] += alone[other] + joins[one, other]
-        sizes[other], joins[other], joins[:, other] = 0, -np.inf, -np.inf
-        appraise(one)
-    return np.unique(labels, return_inverse=True)[1]
-
-
-def _prediction(
-    sums: Floats, sizes: Floats, shares: Floats, weights: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """The log odds of a row joining each cluster, as a polynomial in its samples."""
-    pull = shares / (1 + (sizes - 1) * shares)
-    mean, variance = pull * sums, 1 - pull * sizes * shares
-    fixed = -(mean**2 / variance + np.log(variance)) @ weights / 2
-    return weights * (1 - 1 / variance) / 2, weights * mean / variance, fixed
+    members = np.eye(entries, dtype=np.float32)[labels]
+    sums, sizes = members.T @ rows, members.sum(axis=0)[:, None]
+    square, plain, fixed = polynomial(sums, sizes)
+    odds = rows**2 @ square.T + rows @ plain.T + fixed
+    square, plain, fixed = polynomial(sums[labels] - rows, sizes[labels] - 1)
+    odds[np.arange(len(rows)), labels] = ((square * rows + plain) * rows).sum(axis=1) + fixed
+    odds[np.outer(sizes[labels] == 1, sizes == 0)] = -np.inf  # that is only another name for its cluster
+    return odds

@@ -1,7 +1,7 @@
 """The digits of one exponentiation, the likeliest other readings, and their proof by the public key."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate, islice
 
@@ -25,44 +25,7 @@ class DigitReading:
     digits: Integers  # the top one first: its entry may be copied, so it has no multiplication. Else it is 0
     candidates: Integers  # other readings, each with one change or a few, the likeliest first
     odds: Floats  # of each against `digits`, as a logarithm
-    sound: bool  # the clusters have names that the trace bears out; if not, the odds mean nothing
-    method: str = "operands"
-
-    @classmethod
-    def of(
-        cls,
-        loop: WindowLoop,
-        clusters: Clusters,
-        namings: Integers,
-        odds: Floats,
-        chances: Floats,
-        sound: bool,
-    ) -> "DigitReading":
-        """From namings of the clusters, the best first, with their log odds; and under the best, those of
-        each value of each digit."""
-        readings = np.column_stack([np.zeros(len(namings), int), namings[:, clusters.labels]])
-        moved = chances.max(axis=1) > chances[np.arange(len(chances)), readings[0]] + 1e-3
-        readings[:, moved] = chances.argmax(axis=1)[moved]
-        chances = chances - np.take_along_axis(chances, readings[:1].T, axis=1)
-        places, values = np.nonzero(np.arange(chances.shape[1]) != readings[:1].T)
-        odds = np.append(odds[1:], chances[places, values]).clip(max=0)
-        best = np.argsort(-odds, kind="stable")[:_CANDIDATES]
-        candidates = readings[np.where(best < len(readings) - 1, best + 1, 0)]
-        single = np.flatnonzero(best >= len(readings) - 1)
-        which = best[single] - len(readings) + 1
-        candidates[single, places[which]] = values[which]
-        return cls(loop, clusters, readings[0], candidates, odds[best], sound)
-
-    def starting(self, known: Integers) -> "DigitReading":
-        """With its leading digits known."""
-        digits, candidates = self.digits.copy(), self.candidates.copy()
-        digits[: len(known)] = candidates[:, : len(known)] = known
-        differ = (candidates != digits).any(axis=1)
-        return replace(self, digits=digits, candidates=candidates[differ], odds=self.odds[differ])
-
-    @property
-    def similarity(self) -> Floats:
-        return self.clusters.similarity
+    sound: bool = True  # the clusters have names that the trace bears out; if not, the odds mean nothing
 
     @property
     def exponent(self) -> int:
@@ -79,6 +42,26 @@ class DigitReading:
     @property
     def confidences(self) -> Floats:
         return self.sound * np.exp(-np.logaddexp(0, self.odds) @ (self.candidates != self.digits))
+
+
+def ranked(
+    readings: Integers, odds: Floats, chances: Floats, known: Integers | None = None
+) -> tuple[Integers, Integers, Floats]:
+    """Digits, candidates and their odds; from some readings with their log `odds`, and the log odds of each
+    value of each digit under the first. The leading digits may be `known`."""
+    at = np.arange(len(chances))
+    if known is not None:
+        chances[: len(known)] = np.where(np.arange(chances.shape[1]) == known[:, None], 0, -np.inf)
+        readings[:, : len(known)] = known
+    chances = chances - chances.max(axis=1, keepdims=True)
+    moved = chances[at, readings[0]] < 0
+    readings[:, moved] = chances.argmax(axis=1)[moved]
+    places, values = np.divmod(np.argsort(-chances, axis=None)[: len(at) + _CANDIDATES], chances.shape[1])
+    candidates = np.vstack([readings, np.where(at == places[:, None], values[:, None], readings[0])])
+    odds = np.append(odds, chances[places, values])
+    order = np.argsort(-odds, kind="stable")
+    order = order[(candidates[order] != readings[0]).any(axis=1) & (odds[order] > -np.inf)][:_CANDIDATES]
+    return readings[0], candidates[order], odds[order]
 
 
 def prove(key: PublicKey, reading: DigitReading, tries: int) -> Integers | None:

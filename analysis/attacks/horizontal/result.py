@@ -70,7 +70,7 @@ class HorizontalResult(AttackResult):
             "reason": self.reason,
             "p_value": self.p_value,
             "window": list(self.window),
-            "method": named.method if named else None,
+            "method": "operands" if named else None,
             "window_bits": self.reading.loop.width if self.reading else None,
             "digits": named.digits.tolist() if named else [],
             "digit_confidence": named.confidences.round(6).tolist() if named else [],

@@ -14,21 +14,23 @@ import leaklab
 from leaklab import analysis
 from leaklab.analysis.attacks.horizontal.attack import LEAK
 from leaklab.analysis.attacks.horizontal.clusters import chance_of, cluster
-from leaklab.analysis.attacks.horizontal.entries import same
-from leaklab.analysis.attacks.horizontal.folding import find_folds
+from leaklab.analysis.attacks.horizontal.entries import read_words, same
+from leaklab.analysis.attacks.horizontal.operands import Features
 from leaklab.analysis.attacks.horizontal.reading import prove
+from leaklab.analysis.attacks.horizontal.solving import Solver
 from leaklab.analysis.keys.lattice import upper_halves
 from leaklab.analysis.keys.rsa import PublicKey
 from leaklab.analysis.segmentation.novelty import novelty
 from leaklab.analysis.segmentation.operations import find_operations
-from leaklab.analysis.signal.samples import Samples
+from leaklab.analysis.segmentation.window_loop import window_loops
+from leaklab.analysis.signal.samples import Samples, standardised
 from leaklab.capture import Acquisition, Span, generate_key, trace_of
 from leaklab.capture.recording.annotations import operation_starts
 from leaklab.traces import InputError
 
 sys.path.insert(0, str(Path(__file__).parents[3]))
-from benchmarks.horizontal_success import MSP430, Ours, trace, window
-from benchmarks.implementations import key_of, padded
+from benchmarks.horizontal_success import ARM, MSP430, Ours, trace, window
+from benchmarks.implementations import LOOPS, Program, key_of, padded
 
 
 @cache
@@ -119,9 +121,13 @@ def test_loops_are_folded_and_the_code_between_products_shows_however_loud_their
     rng = np.random.default_rng(0)
     row, between = np.append(np.tile(rng.normal(size=20), 24), rng.normal(size=13)), rng.normal(size=200)
     usual = np.append(np.tile(row, 40), between)
-    folds = find_folds(usual)
-    assert [(fold.start + 99) // len(row) for fold in folds] == list(range(40))
-    assert {fold.pace for fold in folds} == {20} and min(fold.passes for fold in folds) >= 22
+    held = np.tile(np.arange(20) == 7, len(usual) // 20 + 1)[: len(usual)] * (np.arange(len(usual)) < 480)
+    words = rng.normal(size=(30, 1))
+    faint = Samples((usual + words * held / 3 + rng.normal(size=(30, len(usual))) / 2).ravel())
+    ends = len(usual) * np.arange(1, 31)
+    rows = Features(faint, ends, len(usual), 2048).of(ends)
+    links = np.abs(standardised(rows).T @ standardised(words) / 30)
+    assert links[:2048].max() < 0.8 < 0.88 < links[2048:].max()
 
     samples = np.tile(usual, 40) + rng.normal(size=40 * len(usual)) / 3
     samples += np.resize(np.repeat(rng.normal(size=1000), len(row)), len(samples)) / 5
@@ -133,6 +139,19 @@ def test_a_users_window_falls_with_one_routine_and_a_scanned_table():
     samples, n, e = trace(window("-O2 -DSCANNED"), 2, "xmega")
     found = analysis.horizontal(padded(samples, 1), public_key=(n, e))
     assert found.reading.loop.one_routine and decrypts(found.exponent, n, e)
+
+
+def test_a_table_that_is_one_operation_off_gives_no_wrong_exponent():
+    samples, key, _, found = blinded()
+    loop = found.reading.loop
+    late = replace(loop, table=np.append(loop.table[1:], loop.ends[0, 0]))
+    reading = Solver(Samples(samples), late).by_table(np.zeros(0, int))
+    assert reading.confidence < 0.5 or decrypts(reading.exponent, key.n, key.e)
+
+
+def test_our_firmware_on_a_cortex_m4_is_read_bare():
+    samples, n, e = trace(Ours(ARM, 1024), 1, "auto")
+    assert decrypts(analysis.horizontal(samples).exponent, n, e)
 
 
 def test_few_multiplications_never_rule_groups_out():
@@ -151,7 +170,8 @@ def test_nothing_is_claimed_where_there_is_no_window_loop():
     noise = np.random.default_rng(0).normal(size=200_000)
     tone = np.sin(np.arange(200_000) / 300) + noise / 10
     binary = trace(Ours(MSP430, 128, {"variant": "square-multiply"}), 1, "cautious")[0]
-    for samples in (noise, tone, np.zeros(1000), noise[:5], binary):
+    always = trace(Program(LOOPS, "dummy", 96, MSP430, "-O1"), 3, "cautious")[0]  # its pairs are no squares
+    for samples in (noise, tone, np.zeros(1000), noise[:5], binary, padded(always, 3)):
         found = analysis.horizontal(samples)
         assert found.reading is None and found.doubt and found.reason in found.summary()
     assert analysis.plot_horizontal(found).axes
@@ -215,6 +235,20 @@ def test_a_mask_that_comes_again_makes_groups_in_its_own_stretch_only():
     rows[:, 1000:1200] += rng.normal(size=(20, 200))[rng.integers(20, size=72)]
     found = cluster(rows[1:], rows[0], 16)
     assert chance_of(found.similarity, 16) < LEAK and chance_of(found.elsewhere, 16) > 1e-2
+
+
+def test_the_loops_counter_makes_no_groups():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(72, 3000)).astype(np.float32)
+    rows[:, ::10] += rng.normal(size=(12, 300))[np.arange(72) % 12]
+    assert chance_of(cluster(rows, rows[0], 16).similarity, 16) > 1e-3
+
+
+def test_neighbouring_words_are_not_blurred_into_each_other():
+    """Under the fitted model a sample shows two words. Blurred ones count the same evidence many times."""
+    samples = trace(Ours(nibbles=True), 2, "xmega")[0]
+    words = read_words(Samples(samples), window_loops(samples)[0][0]).entries[2:, 0]
+    assert words.shape[1] == 32 and np.corrcoef(words[:, 2:].ravel(), words[:, :-2].ravel())[0, 1] < 0.2
 
 
 def test_views_of_one_number_have_the_odds_of_a_bivariate_normal():
