@@ -79,8 +79,8 @@ SECTIONS = {
     ),
     "horizontal": Section(
         "The horizontal attack",
-        "One simulated trace for each key, attacked bare and with the public key. The last six rows are "
-        "controls, which must show no leak.",
+        "One simulated trace for each key, attacked bare and with the public key. The controls must "
+        "show no leak, and `--each` lists the programs.",
         "horizontal_success --keys 2",
         timed=True,
         chart="--plot",
@@ -88,7 +88,7 @@ SECTIONS = {
     "long-keys": Section(
         "The horizontal attack on long keys",
         "As above.",
-        "horizontal_success --sets large --keys 1",
+        "horizontal_success --sets large --keys 1 --each",
         timed=True,
     ),
     "templates": Section(

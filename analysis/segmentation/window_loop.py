@@ -8,7 +8,7 @@ extent.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ FEWEST = 12  # iterations
 _SHORTEST, _LONGEST = 400, 1 << 16  # samples of an operation, and of the shape that finds one
 _FASTEST, _USUAL = 0.002, 0.1  # cycles of a product over its bits squared: under a Cortex-M4's, and an AVR's
 _FRAMES = 96  # in the shortest operation that a trace of its length can have
+_COARSEST = 1000  # frames of the trace; fewer cannot show the operations of the shortest loop
 _TAUGHT = 14  # operations that teach the shape: two iterations of the widest window
 _LOOK = 32  # operations on each side, by which a cut is judged
 _UNLIKE = 1.5  # times the usual distance to the nearest lead of a place
@@ -68,6 +69,9 @@ def window_loops(trace: NDArray[Any] | Trace, progress: Progress | None = None) 
     multiplication, the likeliest first."""
     samples, shortest = Samples(trace), (_FASTEST / 6 * len(trace) ** 2) ** (1 / 3)
     scales = Decimation.read(trace, progress, 1 << int(shortest / _FRAMES).bit_length())
+    scales = replace(
+        scales, levels=[each for each in scales.levels if len(each.frames) > _COARSEST] or scales.levels
+    )
     best: list[list[WindowLoop]] = []
     longest = np.inf
     for cut in _cuts(samples, scales):

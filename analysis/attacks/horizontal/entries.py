@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import correlate1d, uniform_filter1d
 from scipy.signal import find_peaks
 from scipy.stats import median_abs_deviation
 
@@ -149,10 +149,11 @@ def _stores(before: Floats, after: Floats) -> Integers:
         return np.zeros((0, 0), int)
     words = after @ _joining(after, before[:, seeds], shared=True)
     words = after @ _joining(after, before @ _joining(before, words, shared=True), shared=True)
-    profiles = words.T @ before
-    around = sliding_window_view(np.pad(profiles, ((0, 0), (_REACH, _REACH))), 2 * _REACH + 1, axis=1)
+    profiles = links = words.T @ before
+    around = sliding_window_view(np.pad(links, ((0, 0), (_REACH, _REACH))), 2 * _REACH + 1, axis=1)
     for _ in range(3):  # a word is stored where its profile is like the others'
-        profiles = around @ around[np.arange(len(seeds)), profiles.argmax(axis=1)].mean(axis=0)
+        usual = around[np.arange(len(seeds)), profiles.argmax(axis=1)].mean(axis=0)
+        profiles = correlate1d(links, usual, mode="constant")
     strengths = np.zeros(before.shape[1])
     np.maximum.at(strengths, profiles.argmax(axis=1), profiles.max(axis=1))
     places = find_peaks(strengths, np.median(profiles.max(axis=1)) / 2, distance=2)[0]
