@@ -87,8 +87,8 @@ SECTIONS = {
     ),
     "long-keys": Section(
         "The horizontal attack on long keys",
-        "As above.",
-        "horizontal_success --sets large --keys 1 --each",
+        "As above, from 512 to 2048 bits, with CRT and without.",
+        "horizontal_success --sets large --keys 1",
         timed=True,
     ),
     "templates": Section(

@@ -21,6 +21,7 @@ _LIMBS = (8, 16, 32)  # bits
 _FIT = 0.7  # as in `cues`; the digits that follow in the limb show too
 _TRUST, _EXACT = 0.85, 0.97  # of the log odds, and of a sample's variance: no model of a fetch is exact
 _ALIKE, _FOUND = 0.2, 0.7  # passes differ by this part of the variance at most, and match by so much
+_REPEATS = 20  # samples that must repeat the pass before; fewer do so by chance in any code
 _CONTRARY = 0.05  # the prior of a sample going against the others
 # A sample may show one of `_things`, or a limb's weight before or after the pass with its bits that change.
 _MIXED = [(1, bit, changes, 0, 0, 0) for bit in (0, -1) for changes in (0, 0.35, 1, 3)]
@@ -90,16 +91,14 @@ def _things(digits: Integers, width: int, limb: int) -> Floats:
 
 def bit_loop(samples: Samples, loop: WindowLoop) -> BitLoop | None:
     """Code near a multiplication's start that repeats once for each bit of a digit, and that also comes
-    between the table and the loop, for the top digit. Two passes are too few: some naming always fits."""
-    if loop.width < 3:
-        return None
+    between the table and the loop, for the top digit."""
     width, shortest = loop.width, loop.lengths.min()
     leads = samples.rows(loop.ends[:, -1] - shortest, 2 * LEAD)
     gap = samples.piece(
         int(loop.table[-1]), max(0, int(loop.ends[0, 0] - loop.square - loop.table[-1])) + LEAD
     )
     usual, found = leads[loop.lengths == shortest].mean(axis=0), []
-    for pace in range(6, LEAD // width):
+    for pace in range(max(6, _REPEATS // (width - 1)), LEAD // width):
         misfits = window_sums((usual[pace:] - usual[:-pace]) ** 2, (width - 1) * pace)[: LEAD // 3]
         found.append((misfits.min() / (width - 1) / pace, int(misfits.argmin()), pace))
     alike = _ALIKE * usual[:LEAD].var()

@@ -17,12 +17,13 @@ _SOUND = 6  # log odds over what wrong namings reach in the benchmark
 
 
 def name(
-    accounts: Iterable[Floats], guides: list[Floats], hints: Floats, sizes: Integers
+    accounts: Iterable[Floats], guides: list[Floats], hints: Floats, sizes: Integers, proved: bool
 ) -> tuple[Integers, Floats] | None:
     """The best naming, and the one of the `accounts` of the words that bears it out; or None if that is no
-    more than chance. `guides` are more cues, which add to any account, but may also mislead the search."""
+    more than chance. `guides` are more cues, which add to any account, but may also mislead the search.
+    If something else has `proved` that a naming exists, the best is taken as it is."""
     chance, at = np.log(len(hints) - np.arange(np.count_nonzero(sizes))).sum(), np.arange(len(hints))
-    best, found = float(_SOUND), None
+    best, found = -np.inf if proved else _SOUND, None
     for width, again in zip(_BEAMS, tee(accounts), strict=True):
         for cues in ([words, *guides] for words in again):
             for count in range(len(cues), 0, -1):
@@ -35,7 +36,7 @@ def name(
                 score = min(score, sum(odds) - 2 * np.log(cues[0].shape[3]))  # few entries fit some cause
                 if score > best:
                     best, found = score, (names, cues[0])
-                if score > 2 * _SOUND:
+                if proved or score > 2 * _SOUND:
                     return found
         if found:
             break

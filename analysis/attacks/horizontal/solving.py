@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import permutations
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -77,7 +78,10 @@ class Solver:
             return self.unnamed()
         fetch, hints = bit_loop(self.samples, self.loop), self._hints(words) + _SURE * self._votes(known)
         guides = [fetch.cue(self.labels)] if fetch else []
-        if not (named := name(self._accounts(words), guides, hints, self.sizes)):
+        # Four entries are too few for their words to beat chance, but their namings can all be tried.
+        every = np.array(list(permutations(range(4))))
+        proved = bool(fetch and len(hints) == 4 and fetch.odds(self._digits(every)).max() > 2 * _FETCHED)
+        if not (named := name(self._accounts(words), guides, hints, self.sizes, proved)):
             return self.unnamed()
         (names, cue), top = named, int(words.top.argmax())
         for _ in range(5):

@@ -111,6 +111,11 @@ def test_the_classic_model_of_an_avr_is_read_bare_however_digits_are_fetched(nib
     assert decrypts(analysis.horizontal(samples).exponent, n, e)
 
 
+def test_a_window_of_two_bits_is_read_by_its_fetches():
+    samples, n, e = trace(Ours(choices={"window_bits": 2}), 1, "classic")
+    assert decrypts(analysis.horizontal(samples).exponent, n, e)
+
+
 def test_masks_make_no_leak_of_a_multiplication_that_is_long():
     """Among so many samples some bear out any clusters, if a row may help to choose them."""
     found = analysis.horizontal(trace(Ours(choices={"variant": "hardened"}), 1, "classic")[0])
