@@ -25,11 +25,14 @@ from .implementations import LOOPS, TEXTBOOK, Key, Program, Samples, jittered, n
 
 UPWARD = ("rtl", "shifting", "upward")
 OPTIONS = ("-O1", "-Os", "-O2")
-CHIPS = (
+CHIPS = (  # their number shares no factor with that of the options or the disturbances
     ("cw308-xmega", "xmega"),
     ("msp430f1611", "cautious"),
+    ("cw308-stm32f3", "cortex-m4"),
     ("atmega128", "cautious"),
     ("cw308-xmega", "classic"),
+    ("cw308-stm32f0", "cautious"),
+    ("cw308-msp430", "classic"),
 )
 # For each group: a source, a function, the key's bits, and defines.
 PROGRAMS = {
@@ -78,7 +81,7 @@ class Case(NamedTuple):
 def users_code(seed: int) -> Iterator[Case]:
     programs = [(group, each) for group, members in PROGRAMS.items() for each in members if each[0].exists()]
     for turn, (group, (source, function, bits, defines)) in enumerate(
-        programs, seed * (len(programs) | 1) * 7
+        programs, seed * (len(programs) | 1) * 11
     ):
         target, model = CHIPS[turn % len(CHIPS)]
         program = Program(source, function, bits, target, f"{OPTIONS[turn % len(OPTIONS)]} {defines}")

@@ -1,4 +1,4 @@
-// Cycles with no wait states. docs/cortex-m.md has the table, and how far each core is from silicon.
+// Cycles with no wait states. docs/cortex-m.md says how far each core is from silicon.
 #pragma once
 
 #include "arm/decode.hpp"
