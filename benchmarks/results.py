@@ -74,7 +74,7 @@ SECTIONS = {
         "SPA",
         "Simulated. Each trace has a fresh key, and one of several compilers' options, chips, models and "
         "disturbances. `listed`: the exponent is among the candidates. `with key`: given the public key.",
-        "spa_success",
+        "spa_success --keys 3",
         chart="--plot",
     ),
     "horizontal": Section(

@@ -153,7 +153,7 @@ def attack(case: Case, stated: list[tuple[float, bool]]) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keys", type=int, default=1, help="fresh keys for each program")
-    parser.add_argument("--seed", type=int, default=101, help="those up to 100 served in development")
+    parser.add_argument("--seed", type=int, default=201, help="those up to 200 served in development")
     parser.add_argument("--each", action="store_true", help="print every trace's outcome")
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()

@@ -15,6 +15,7 @@ from .mending import passes_split, with_ends_mended
 from .reading import Loop
 from .rows import Rows
 from .snippets import find_markers
+from .swaps import order_odds
 from .timing import label_by_time
 
 _FINER = 1.4  # once a cut convinces, those whose operations are shorter by more than this are not tried
@@ -156,7 +157,8 @@ def _examine(
         cut, features, labellings = _labelled(rows, cut, closely)
     if not labellings:
         return None
-    loops = [Loop.of(rows, cut, features, each) for each in labellings]
+    orders = order_odds(rows, cut, labellings[0].multiplies)
+    loops = [Loop.of(rows, cut, features, each, orders) for each in labellings]
     if not (multiplies := (labelling := loops[0].labelling).multiplies[loops[0].span]).any():
         return None
     style = style_of(multiplies, direction, algorithm)
