@@ -45,9 +45,8 @@ def _margins(rows: Rows, cut: Cut, multiplies: Flags, pairs: Integers, step: flo
     frames, slack = rows.frames(step), max(1, round(_SLACK * cut.period / step))
 
     def outlines(starts: Floats, stops: Floats, points: int) -> Floats:
-        places = starts[:, None] + np.outer(
-            stops - starts, (np.arange(-slack, points + slack) + 0.5) / points
-        )
+        shares = (np.arange(-slack, points + slack) + 0.5) / points
+        places = starts[:, None] + np.outer(stops - starts, shares)
         return np.interp(places / step - 0.5, np.arange(len(frames)), frames)
 
     def mean_of(members: Flags) -> Floats:
@@ -56,9 +55,8 @@ def _margins(rows: Rows, cut: Cut, multiplies: Flags, pairs: Integers, step: flo
         shifted = sliding_window_view(outlines(starts, stops, points), points, axis=1)
         mean = shifted[:, slack].mean(axis=0)
         for _ in range(2):
-            mean = shifted[np.arange(len(shifted)), (shifted @ (mean - mean.mean())).argmax(axis=1)].mean(
-                axis=0
-            )
+            best = (shifted @ (mean - mean.mean())).argmax(axis=1)
+            mean = shifted[np.arange(len(shifted)), best].mean(axis=0)
         return mean
 
     def error(mean: Floats, start: int) -> Floats:
