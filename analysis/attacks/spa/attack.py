@@ -28,6 +28,7 @@ _SLIP = 0.02  # the chance that a cut has lost or imagined an operation, and sho
 _HEARD = 0.03  # of the merit of the best cut; one with less has no vote
 _CANDIDATES = 8
 _UNLIKELY = 1e-3  # a candidate that is less likely is not listed
+_IN_ORDER = 0.1  # the least probability that nothing is swapped: jitter too spoils an outline
 _SHOWN = 0.99  # the probability from which a bit counts as known
 _PASSES = 12  # fewer that are even may be a pattern that somebody typed
 _ODD = 4.0  # log odds that the exponent of a sliding window is odd, as RSA's are
@@ -122,11 +123,11 @@ def _with_loop(blank: SpaResult, finding: Finding, readings: tuple[Reading, ...]
     for reading in readings or [
         Reading(0, 0, blank.direction, loop.span.start, loop.labelling.odds[loop.span])
     ]:
+        in_order = np.pad(finding.in_order(reading), 1, constant_values=1).clip(0.5)
+        sure = np.min([expit(np.abs(reading.odds)), in_order[1:], in_order[:-1]], axis=0).tolist()
         own = [
-            Operation(start, stop, "multiply" if odds > 0 else "square", float(expit(abs(odds))))
-            for (start, stop), odds in zip(
-                edges[reading.start : reading.stop].tolist(), reading.odds.tolist(), strict=True
-            )
+            Operation(*edges[reading.start + at].tolist(), "multiply" if marked else "square", sure[at])
+            for at, marked in enumerate(reading.multiplies)
         ]
         operations += own
         bits += _bits(reading, own)
@@ -282,8 +283,11 @@ def _binary(
         reason = f"the loop that it found has {len(result.operations):,} operations, which spell no exponent"
         reason += f" of {bits} bits" if bits else ""
         return replace(result, reason=reason, doubt=reason)
+    finding, reading = shown[ranked[0].exponent]
+    # This doubt comes after the vote, where it would have silenced the cuts that dissent.
+    listed, in_order = sum(each.probability for each in ranked), float(finding.in_order(reading).prod())
+    ranked = [Candidate(each.exponent, each.probability * max(in_order, _IN_ORDER)) for each in ranked]
     top = ranked[0]
-    finding, reading = shown[top.exponent]
     result = replace(
         _with_loop(result, finding, (reading,)), loop="binary", cut_off=bool(reading.cut_off > 1 - CLAIM)
     )
@@ -299,7 +303,7 @@ def _binary(
         reason = f"its likeliest reading has a probability of {math.floor(100 * top.probability)}%"
     if result.cut_off:
         reason += ", and the loop may go on beyond the trace"
-    best, listed = findings[0], sum(each.probability for each in ranked)
+    best = findings[0]
     if best.beyond_chance if listed < CLAIM else best.certainty > CLAIM:
         leak = f"squares and multiplications can be told apart, and {result.known_bits} bits show"
         return replace(result, candidates=candidates, reason=reason, leak=leak)

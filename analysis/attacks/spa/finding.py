@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from ...segmentation.operations import Cut
-from ...signal.arrays import Flags
+from ...signal.arrays import Flags, Floats
 from .classes import splits
 from .features import Features
 from .grammar import Direction, Style
@@ -30,6 +30,7 @@ class Finding:
     loops: list[Loop]  # its labellings, the likeliest first
     style: Style
     real: float  # the probability that the classes are squares and multiplications
+    orders: Floats  # for each junction, the log odds against a swap of its two operations
     timed: bool = False  # whether the exact times of its junctions gave the classes
 
     @property
@@ -85,6 +86,10 @@ class Finding:
     def certainty(self) -> float:
         """That the loop is of this style."""
         return self.real * self.style.probability * (0.5 if self.may_be_parts else 1)
+
+    def in_order(self, reading: Reading) -> Floats:
+        """For each junction within the reading, the probability that its operations are not swapped."""
+        return expit(self.orders[reading.start : reading.stop - 1])
 
     def readings(self, direction: Direction | None, bits: int | None = None) -> list[Reading]:
         return [reading for loop in self.loops for reading in loop.readings(direction, bits)]

@@ -42,7 +42,6 @@ _TWO_LOOPS = 0.1  # CRT
 _ANY_LENGTH = 0.3  # the exponent's length is not at or just below a round number
 
 _END_ODDS, _CERTAIN = 6.0, 40.0  # log odds: the most for an end's class, and for a class that is assumed
-_LEAST = 0.01  # log odds, which keep a class that is wholly in doubt
 _RARE = 0.02  # at least so many of the loop's own operations look odd, for their data or an interrupt
 _HOPELESS = 16.0  # nats against a labelling and its ends, from which they are not read
 _STEP = 4.0  # times the spread of an operation, which no data bring about
@@ -84,10 +83,9 @@ class Loop:
     wholes: Floats  # each operation's shape
     bodies: Floats  # log odds that each belongs to the loop
     junctions: Floats  # that each lies within the loop, against at an end of it
-    orders: Floats  # that the operations on its two sides are not swapped
 
     @classmethod
-    def of(cls, rows: Rows, cut: Cut, features: Features, labelling: Labelling, orders: Floats) -> "Loop":
+    def of(cls, rows: Rows, cut: Cut, features: Features, labelling: Labelling) -> "Loop":
         # Shapes drift over a long loop, so they are compared with those of nearly all of it.
         scales, margin = rows.scales, min(0.3, _OTHER_WORK / len(cut))
         bodies = oddness(features.bodies, labelling.multiplies.astype(int), margin)[0]
@@ -106,7 +104,7 @@ class Loop:
         if 1 < len(marks) < len(cut) / 10 and labelling.distinct > 0.9 and len(cut.runs) == 1:
             for each in (bodies[marks[0] : marks[-1]], junctions[marks[0] : marks[-1]]):
                 each.clip(min=1, out=each)
-        return cls(cut, labelling, scales, features.wholes, bodies, junctions, orders)
+        return cls(cut, labelling, scales, features.wholes, bodies, junctions)
 
     def extents(self, first: int = 0, last: int | None = None) -> list[tuple[float, int, int]]:
         """The likeliest starts and stops of a loop within these operations, with their log weights."""
@@ -199,9 +197,7 @@ class Loop:
     def _sequences(self, first: int, last: int | None) -> Iterator[tuple[float, int, Floats]]:
         """Each extent, with either class for its first and last operation, which lack a junction."""
         for weight, start, stop in self.extents(first, last):
-            orders = np.pad(self.orders[start : stop - 1].clip(_LEAST), 1, constant_values=np.inf)
-            most = np.minimum(orders[1:], orders[:-1])
-            odds = self.labelling.odds_within(start, stop).clip(-most, most)
+            odds = self.labelling.odds_within(start, stop)
             ends = odds[[0, -1]].clip(-_END_ODDS, _END_ODDS)
             if self.bodies[start] < 0:  # what is unlike both classes says nothing of its own
                 ends[0] = np.clip(

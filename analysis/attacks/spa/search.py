@@ -157,8 +157,7 @@ def _examine(
         cut, features, labellings = _labelled(rows, cut, closely)
     if not labellings:
         return None
-    orders = order_odds(rows, cut, labellings[0].multiplies)
-    loops = [Loop.of(rows, cut, features, each, orders) for each in labellings]
+    loops = [Loop.of(rows, cut, features, each) for each in labellings]
     if not (multiplies := (labelling := loops[0].labelling).multiplies[loops[0].span]).any():
         return None
     style = style_of(multiplies, direction, algorithm)
@@ -173,7 +172,8 @@ def _examine(
     if style.name in READABLE:  # a class that neither order nor code bears out is an interrupt, or data
         borne = expit(2 * (labelling.order - CONVINCING)) * (not labelling.takes_turns)
         real *= 1 - 0.4 * (1 - labelling.distinct) * (1 - borne)
-    return Finding(cut, features, loops, style, float(real), bool(timed))
+    orders = order_odds(rows, cut, labelling.multiplies)
+    return Finding(cut, features, loops, style, float(real), orders, bool(timed))
 
 
 def _labelled(rows: Rows, cut: Cut, closely: bool) -> tuple[Cut, Features, list[Labelling]]:

@@ -61,7 +61,7 @@ def _margins(rows: Rows, cut: Cut, multiplies: Flags, pairs: Integers, step: flo
 
     def error(mean: Floats, start: int) -> Floats:
         shifted = sliding_window_view(seen[:, start : start + len(mean) + 2 * slack], len(mean), axis=1)
-        return np.sum((shifted - mean) ** 2, axis=2).min(axis=1)
+        return np.min([np.sum((each - mean) ** 2, axis=1) for each in shifted.swapaxes(0, 1)], axis=0)
 
     square, multiply = mean_of(~multiplies), mean_of(multiplies)
     seen = outlines(cut.starts[pairs], cut.stops[pairs + 1], len(square) + len(multiply))

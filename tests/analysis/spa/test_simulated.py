@@ -60,6 +60,12 @@ def test_operations_that_heavy_noise_has_cut_out_of_order_make_no_wrong_claim(se
     assert result.exponent in (None, key.d) and result.verdict != "resists"
 
 
+def test_doubt_about_the_order_does_not_hand_the_vote_to_a_wrong_cut():
+    exponent = 0x859A_0204_329B_6DA7
+    trace = synthetic.trace_of(synthetic.left_to_right(exponent), 200, 300, 300, noise=1.5, seed=267)
+    assert spa(trace).exponent in (None, exponent)
+
+
 def test_outlines_speak_against_a_square_and_a_multiplication_that_have_swapped_lengths():
     operations = synthetic.left_to_right(0xC51E_4753_AFDE_C1E6)
     trace = synthetic.trace_of(operations, noise=1)
