@@ -16,7 +16,7 @@ from leaklab.traces import InputError, Source, Window
 
 from ..bench import Acquisition
 from ..errors import BenchError, WrongTriggerError
-from ._native import OVERSHOOT, ChangeRecorder, FeatureRecorder, PathRecorder, Stop
+from ._native import OVERSHOOT, Stop
 from .caller import Caller
 from .choice import ModelChoice, describe, require_same
 from .features import CHANGE, ChangeBlock
@@ -194,20 +194,21 @@ class SimulatorBench(Caller):
     def path(self) -> Iterator[PathBlock]:
         """In place of `samples`: the instruction and the data address of each cycle in the window."""
         for recording, origin in self._await_trigger():
-            for instructions, data in self._blocks(PathRecorder(*recording.cycles(origin)), _BLOCK):
+            for instructions, data in self._blocks(recording.path(origin), _BLOCK):
                 if len(instructions):
                     yield (BeforeStub if self._stub_reached else PathBlock)(instructions, data)
 
     def features(self) -> Iterator[NDArray[np.uint8]]:
         """In place of `samples`: cycles x FEATURES, the counts of which a model's power is a weighted sum."""
         for recording, origin in self._await_trigger():
-            yield from filter(len, self._blocks(FeatureRecorder(*recording.cycles(origin)), _DETAILED_BLOCK))
+            yield from filter(len, self._blocks(recording.features(origin), _DETAILED_BLOCK))
 
     def changes(self) -> Iterator[ChangeBlock]:
         """In place of `samples`: the values behind the features, and the instructions that they came from."""
         for recording, origin in self._await_trigger():
-            recorder = ChangeRecorder(*recording.cycles(origin))
-            for instructions, kinds, data, changes in self._blocks(recorder, _DETAILED_BLOCK):
+            for instructions, kinds, data, changes in self._blocks(
+                recording.changes(origin), _DETAILED_BLOCK
+            ):
                 if len(instructions):
                     yield ChangeBlock(instructions, kinds, data, np.frombuffer(changes, CHANGE))
 

@@ -64,7 +64,16 @@ class Recording:
         scope.start(rose_at + self._delay, self._seed)
         return scope
 
-    def cycles(self, rose_at: int) -> tuple[int, int]:
+    def path(self, rose_at: int) -> _native.PathRecorder:
+        return _native.PathRecorder(*self._cycles(rose_at))
+
+    def features(self, rose_at: int) -> _native.FeatureRecorder:
+        return _native.FeatureRecorder(*self._cycles(rose_at))
+
+    def changes(self, rose_at: int) -> _native.ChangeRecorder:
+        return _native.ChangeRecorder(*self._cycles(rose_at))
+
+    def _cycles(self, rose_at: int) -> tuple[int, int]:
         """Where the window begins and ends, by the machine's own count."""
         first, end = self._start // self.slot_samples, -(-self._stop // self.slot_samples)
         origin = rose_at + self._delay
