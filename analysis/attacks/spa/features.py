@@ -69,6 +69,12 @@ class Features:
         values = np.hstack([self.junctions.values, more])
         return replace(self, junctions=replace(self.junctions, values=values))
 
+    @property
+    def noise(self) -> float:
+        """The share of the variance at the junctions, sample by sample, that they do not have in common."""
+        rows = self.junctions.shapes[-1]
+        return float(rows.var(axis=0).mean() / (rows.var() + 1e-12))
+
     def likeness(self, multiplies: Flags) -> float:
         """Of the two classes' mean shapes: 1 if equal, 0 if unrelated."""
         square, multiply = (self.bodies.shapes[0][each].mean(axis=0) for each in (~multiplies, multiplies))

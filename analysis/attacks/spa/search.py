@@ -172,7 +172,7 @@ def _examine(
     if style.name in READABLE:  # a class that neither order nor code bears out is an interrupt, or data
         borne = expit(2 * (labelling.order - CONVINCING)) * (not labelling.takes_turns)
         real *= 1 - 0.4 * (1 - labelling.distinct) * (1 - borne)
-    orders = order_odds(rows, cut, labelling.multiplies)
+    orders = order_odds(rows, cut, labelling.multiplies, features.noise)
     return Finding(cut, features, loops, style, float(real), orders, bool(timed))
 
 

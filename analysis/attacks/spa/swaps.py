@@ -13,6 +13,7 @@ from ...segmentation.operations import Cut
 from ...signal.arrays import Flags, Floats, Integers
 from .rows import Rows
 
+_HEAVY = 0.7  # of the variance; with less noise the junctions' code shows, and an odd outline is the data's
 _POINTS = (96, 256)  # in an outline: few bear a wandering clock, and many tell more
 _SLACK = 0.02  # of an operation: by so much an outline may be shifted
 _UNEQUAL = 0.08  # lengths that differ by less do not decide the classes
@@ -21,11 +22,11 @@ _BLIND = 0.4  # of the usual margin: outlines whose margins spread more say noth
 _SURE = 16.0  # log odds
 
 
-def order_odds(rows: Rows, cut: Cut, multiplies: Flags) -> Floats:
-    """For each junction, the log odds against a swap of its operations; infinite if outlines cannot tell."""
+def order_odds(rows: Rows, cut: Cut, multiplies: Flags, noise: float) -> Floats:
+    """For each junction, the log odds against a swap of its operations; infinite if nothing speaks for one."""
     odds, lengths = np.full(len(cut) - 1, np.inf), cut.stops - cut.starts
     pairs = np.flatnonzero((multiplies[1:] != multiplies[:-1]) & (cut.starts[1:] == cut.stops[:-1]))
-    if len(pairs) < _FEWEST:
+    if noise < _HEAVY or len(pairs) < _FEWEST:
         return odds
     if abs(np.log(np.median(lengths[multiplies]) / np.median(lengths[~multiplies]))) < _UNEQUAL:
         return odds

@@ -77,7 +77,7 @@ def test_outlines_speak_against_a_square_and_a_multiplication_that_have_swapped_
 
     at, swapped = operations.index("SSMSS") + 2, marked.copy()
     swapped[at : at + 2] = False, True
-    right, wrong = (order_odds(rows, cut_of(each), each) for each in (marked, swapped))
+    right, wrong = (order_odds(rows, cut_of(each), each, noise=1) for each in (marked, swapped))
     assert right.min() > 8 and wrong.argmin() == at and wrong[at] < -8
 
 
