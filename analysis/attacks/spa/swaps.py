@@ -23,7 +23,7 @@ _SURE = 16.0  # log odds
 
 
 def order_odds(rows: Rows, cut: Cut, multiplies: Flags, noise: float) -> Floats:
-    """For each junction, the log odds against a swap of its operations; infinite if nothing speaks for one."""
+    """For each junction, the log odds against a swap of its operations; infinite if there is no doubt."""
     odds, lengths = np.full(len(cut) - 1, np.inf), cut.stops - cut.starts
     pairs = np.flatnonzero((multiplies[1:] != multiplies[:-1]) & (cut.starts[1:] == cut.stops[:-1]))
     if noise < _HEAVY or len(pairs) < _FEWEST:
