@@ -125,9 +125,10 @@ def _with_loop(blank: SpaResult, finding: Finding, readings: tuple[Reading, ...]
     ]:
         in_order = np.pad(finding.in_order(reading), 1, constant_values=1).clip(0.5)
         sure = np.min([expit(np.abs(reading.odds)), in_order[1:], in_order[:-1]], axis=0).tolist()
+        spans = edges[reading.start : reading.stop].tolist()
         own = [
-            Operation(*edges[reading.start + at].tolist(), "multiply" if marked else "square", sure[at])
-            for at, marked in enumerate(reading.multiplies)
+            Operation(start, stop, "multiply" if marked else "square", confidence)
+            for (start, stop), marked, confidence in zip(spans, reading.multiplies, sure, strict=True)
         ]
         operations += own
         bits += _bits(reading, own)
