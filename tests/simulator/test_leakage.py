@@ -8,7 +8,6 @@ from scipy import signal, stats
 
 from leaklab.capture import Acquisition, LeakageModel
 from leaklab.capture.simulator import FEATURES, Levels, _native
-from leaklab.capture.simulator._native import FeatureRecorder
 from leaklab.capture.simulator.recording import Recording
 from leaklab.firmware import Spec
 from leaklab.traces import InputError, Window
@@ -151,8 +150,7 @@ def features_of(bench, acquisition):
     bench = bench.fork()
     bench.write(b"\x10")
     assert bench.machine.run(10**6) == _native.Stop.rise
-    recorder = FeatureRecorder(*Recording(bench.model, acquisition).cycles(bench.cycles))
-    return recorder.record(bench.machine, 10**6)
+    return Recording(bench.model, acquisition).features(bench.cycles).record(bench.machine, 10**6)
 
 
 @pytest.mark.parametrize("rate", [1, 4])
