@@ -3,6 +3,7 @@
 Nothing here knows what an operation is. Inner loops, operations and groups of operations all have motifs.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,10 +13,11 @@ from leaklab.analysis import _native
 
 from ..signal.arrays import Floats, Integers
 from ..signal.decimation import Decimation, Level, Signal
-from ..signal.matching import energies
+from ..signal.matching import energies, products
 
 MOST_MARKS = 30_000  # over the operations of a 16,384-bit exponent
 _WIDTHS = (16, 64, 256)  # in frames: a landmark in uneven code, up to a whole operation in noise
+_WIDE = (512, 2048, 8192)
 _SEEDS = 8  # shapes tried for each level and width
 _EXCERPT = 1 << 13  # frames in which a motif is learnt
 _FAINTEST = 0.03  # clarity; white noise seldom reaches it
@@ -32,18 +34,25 @@ class Motif:
     def marks(self) -> Floats:
         """The samples at which its middle occurs in the whole trace, ascending."""
         similarity, peaks = _Matcher(self.level.frames, len(self.shape)).match(self.shape)
-        return (peaks[similarity[peaks] > self.threshold] + len(self.shape) / 2) * self.level.step
+        peaks = peaks[similarity[peaks] > self.threshold]
+        low, top, high = similarity.take(peaks + np.array([[-1], [0], [1]]), mode="clip")
+        tops = peaks + (high - low) / (4 * top - 2 * low - 2 * high + 1e-9)  # of the parabolas through them
+        return (tops + len(self.shape) / 2) * self.level.step
 
 
 class _Matcher:
     def __init__(self, frames: Signal, width: int) -> None:
-        self.signal, self.width = frames - uniform_filter1d(frames, 2 * width + 1), width
+        self.wide = width > _WIDTHS[-1]
+        self.signal, self.width = frames - uniform_filter1d(frames, 17 if self.wide else 2 * width + 1), width
         self.energy = energies(self.signal, width)
 
     def match(self, shape: Signal) -> tuple[Signal, Integers]:
         """The similarity at each place, 1 if equal but for an offset and 0 if unrelated; and its peaks."""
         shape = shape - shape.sum() / self.width
-        similarity = _native.similarity(self.signal, shape, self.energy, shape @ shape + 1e-6)
+        if self.wide:
+            similarity = 2 * products(self.signal, shape) / (self.energy + shape @ shape + 1e-6)
+        else:
+            similarity = _native.similarity(self.signal, shape, self.energy, shape @ shape + 1e-6)
         return similarity, _native.peaks(similarity, self.width // 2)
 
 
@@ -60,9 +69,18 @@ def find_motifs(scales: Decimation) -> list[Motif]:
     return sorted(found, key=lambda each: -each.clarity)
 
 
+def find_wide_motifs(scales: Decimation) -> Iterator[Motif]:
+    """Thousands of samples that recur in step, as those of constant-time code do on the target's own clock.
+    They stand out of heavy noise, and tell one series of products from another."""
+    level = scales.levels[0]
+    for width in _WIDE:
+        if len(level.frames) >= 16 * width:
+            yield from _motifs_at(level, width)
+
+
 def _motifs_at(level: Level, width: int) -> list[Motif]:
     """Seeds are the liveliest places, ever more thinly down the ranking."""
-    matcher = _Matcher(_busiest(level.frames), width)
+    matcher = _Matcher(_busiest(level.frames, max(_EXCERPT, 48 * width * (width > _WIDTHS[-1]))), width)
     lively = _native.peaks(matcher.energy, width // 2)
     lively = lively[np.argsort(-matcher.energy[lively])]
     ranks = np.unique(np.geomspace(2, len(lively) + 2, _SEEDS, endpoint=False).astype(int) - 2)
@@ -74,14 +92,14 @@ def _motifs_at(level: Level, width: int) -> list[Motif]:
     return motifs
 
 
-def _busiest(frames: Signal) -> Signal:
+def _busiest(frames: Signal, length: int) -> Signal:
     """An excerpt about the middle of the activity, which idle time at either end hardly moves."""
-    if len(frames) <= _EXCERPT:
+    if len(frames) <= length:
         return frames
-    stride = len(frames) // _EXCERPT
+    stride = len(frames) // length
     energy = np.cumsum(frames[: len(frames) // 128 * 128].reshape(-1, 128)[::stride].std(axis=1))
     middle = 128 * stride * int(np.searchsorted(energy, energy[-1] / 2))
-    return frames[max(0, min(middle - _EXCERPT // 2, len(frames) - _EXCERPT)) :][:_EXCERPT]
+    return frames[max(0, min(middle - length // 2, len(frames) - length)) :][:length]
 
 
 def _learn(level: Level, matcher: _Matcher, seed: int) -> tuple[Motif, Integers] | None:

@@ -68,12 +68,14 @@ class Cut:
         return replace(self, starts=starts, stops=stops)
 
 
-def find_operations(scales: Decimation, shortest: Callable[[], float] = float) -> Iterator[Cut]:
+def find_operations(
+    scales: Decimation, shortest: Callable[[], float] = float, motifs: list[Motif] | None = None
+) -> Iterator[Cut]:
     """Ways to cut the trace, the coarsest and cheapest first. The passes of a loop recur too, and so do the
     rows of a product: the caller takes the cut that makes sense to it, and `shortest` tells at any
     time below what period it wants no more."""
     chosen: list[Motif] = []
-    for motif in find_motifs(scales):
+    for motif in find_motifs(scales) if motifs is None else motifs:
         alike = sum(1 / _STRETCH < each.interval / motif.interval < _STRETCH for each in chosen)
         if (
             len(chosen) < _MOTIFS
