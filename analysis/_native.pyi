@@ -53,15 +53,19 @@ def welch(
     Here `counts` is [2, 1], or [2, samples] where traces differ in length.
     """
 
-def warp(
-    pieces: NDArray[np.float32],
-    template: NDArray[np.float32],
-    ends: NDArray[np.float64],
-    penalty: float,
+def align_blocks(
+    rows: NDArray[np.float32],
+    shape: NDArray[np.float32],
+    slip: float,
+    jump: float,
+    stride: float,
     ceiling: float,
-    missing: float,
-) -> NDArray[np.intp]:
-    """See `signal.warp`. `ends` holds each piece's first and last slide, or NaN where any will do."""
+) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+    """Viterbi's path: for each row and each 16 frames of the shape, a lag from the middle and its error.
+
+    An error is a mean square, and costs `ceiling` at most. The lag may change by 1 or 2 for `slip` each. From
+    the cheapest lag so far it may change by any amount, for `jump` and `stride` each.
+    """
 
 def follow_chains(
     frames: NDArray[np.float32],

@@ -1,10 +1,10 @@
 // The Python face of the kernels; `_native.pyi` has the contracts.
+#include "blocks.hpp"
 #include "chains.hpp"
 #include "class_sums.hpp"
 #include "deviations.hpp"
 #include "peaks.hpp"
 #include "power_sums.hpp"
-#include "warp.hpp"
 #include "welch.hpp"
 
 #include <pybind11/numpy.h>
@@ -153,21 +153,6 @@ py::tuple welch(const Doubles &counts, const Doubles &origins, const Doubles &su
     return py::make_tuple(t, errors);
 }
 
-Integers warp(const Floats &pieces, const Floats &shape, const Doubles &ends, float penalty, float ceiling,
-              float missing) {
-    require(pieces.ndim() == 2 && shape.ndim() == 1 && shape.size() > 0 && pieces.shape(1) >= shape.size(),
-            "each piece must be at least as long as the template");
-    require(ends.ndim() == 2 && ends.shape(0) == pieces.shape(0) && ends.shape(1) == 2,
-            "each piece needs two ends");
-    require(penalty >= 0, "the penalty must not be negative");
-    const size_t count = pieces.shape(0), points = shape.size();
-    Integers paths({count, points});
-    Warper warper(shape.data(), points, pieces.shape(1) - points + 1, penalty, ceiling, missing);
-    for (size_t i = 0; i < count; ++i)
-        warper(pieces.data(i), ends.at(i, 0), ends.at(i, 1), paths.mutable_data(i));
-    return paths;
-}
-
 Integers follow_chains(const Floats &frames, const Floats &background, const Floats &means,
                        const Floats &stds, const Integers &lengths, const Floats &tolls, float ceiling) {
     require(background.size() == frames.size() && tolls.size() == Chains::moves + 1,
@@ -185,6 +170,29 @@ Integers follow_chains(const Floats &frames, const Floats &background, const Flo
                         tolls.data(),  ceiling,           path.mutable_data()};
     for_columns(chains, 1, 32, 1, isa);
     return path;
+}
+
+py::tuple align_blocks(const Floats &rows, const Floats &shape, float slip, float jump, float stride,
+                       float ceiling) {
+    require(rows.ndim() == 2 && shape.size() > 0 && shape.size() % Blocks::width == 0 &&
+                rows.shape(1) >= shape.size(),
+            "the shape must be whole blocks, and no longer than a row");
+    require(slip >= 0 && jump >= 0 && stride >= 0 && ceiling >= 0, "costs must not be negative");
+    const size_t count = rows.shape(0), blocks = shape.size() / Blocks::width;
+    Integers paths({count, blocks});
+    Floats errors({count, blocks});
+    const Blocks kernel{rows.data(),
+                        shape.data(),
+                        blocks,
+                        int(rows.shape(1) - shape.size() + 1),
+                        slip,
+                        jump,
+                        stride,
+                        ceiling,
+                        paths.mutable_data(),
+                        errors.mutable_data()};
+    for_columns(kernel, count, 1 << 30, 1, isa);
+    return py::make_tuple(paths, errors);
 }
 
 Floats similarity(const Floats &signal, const Floats &shape, const Floats &energy, float own) {
@@ -221,9 +229,10 @@ PYBIND11_MODULE(_native, module) {
                "squares"_a.noconvert(), "threads"_a);
     module.def("welch", welch, "counts"_a, "origins"_a, "sums"_a, "order"_a, "least_variance"_a,
                "with_errors"_a, "threads"_a);
-    module.def("warp", warp, "pieces"_a, "template"_a, "ends"_a, "penalty"_a, "ceiling"_a, "missing"_a);
     module.def("follow_chains", follow_chains, "frames"_a, "background"_a, "means"_a, "stds"_a, "lengths"_a,
                "tolls"_a, "ceiling"_a);
+    module.def("align_blocks", align_blocks, "rows"_a, "shape"_a, "slip"_a, "jump"_a, "stride"_a,
+               "ceiling"_a);
     module.def("similarity", similarity, "signal"_a, "shape"_a, "energy"_a, "own"_a);
     module.def("peaks", peaks, "values"_a, "reach"_a);
     module.def("limit_instruction_set", limit_instruction_set, "widest"_a);

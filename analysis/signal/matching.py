@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import scipy
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 
@@ -43,6 +44,14 @@ def correlations(signal: Floats, template: Floats, least_variance: float) -> Flo
     energy = np.maximum(energies(signal, width), least_variance * width)
     scale = np.sqrt(energy * (template @ template))
     return products(signal, template) / np.where(scale > 0, scale, 1)
+
+
+def distances(snippets: Floats, signal: Floats) -> Floats:
+    """The mean squared difference of each of many short snippets from the signal, at each place."""
+    windows = np.ascontiguousarray(sliding_window_view(signal, snippets.shape[1]).T)
+    return ((snippets**2).sum(axis=1)[:, None] - 2 * snippets @ windows + (windows**2).sum(axis=0)) / len(
+        windows
+    )
 
 
 def excerpt(trace: NDArray[Any], start: int, length: int) -> NDArray[np.float32]:

@@ -1,31 +1,34 @@
-"""Dynamic time warping of many pieces of signal onto one template."""
-
-from typing import Any
+"""Aligning rows with one shape, where a branch may add or skip any number of frames."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.lib.stride_tricks import sliding_window_view
 
 from leaklab.analysis import _native
 
+from .arrays import Floats, Integers
 
-def warp(
-    pieces: NDArray[Any],
-    template: NDArray[Any],
-    penalty: float,
-    *,
-    first: ArrayLike | None = None,
-    last: ArrayLike | None = None,
-    ceiling: float = np.inf,
-    missing: float = 0.0,
-) -> NDArray[np.intp]:
-    """For each piece and each point of the template, the index in the piece that matches it.
+BLOCK = 16  # frames that move as one
 
-    A piece is longer than the template by the room in which the match may slide. The slide (index in the
-    piece minus index in the template) changes by at most one from point to point, each time at the cost of
-    `penalty`; `first` and `last` are the slides expected at the ends, and straying from them costs the same.
-    A point costs its squared error, but at most `ceiling`, and `missing` where the piece holds NaN.
+# In units of a well aligned block's error, which is 8 nats.
+_SLIP = 0.25  # for each frame by which the clock has drifted
+_JUMP = 1.5  # for a branch
+_STRIDE = 1 / 32  # and for each frame of it, so that a row does not hop between the turns of a loop
+_CEILING = 3.0  # for a block of other code
+
+
+def warp(rows: Floats, shape: Floats, variance: float) -> tuple[Integers, Floats]:
+    """For each row and each block of the shape: by how many frames it comes late, and its mean squared error.
+
+    The rows have as many spare frames before the shape as after it. `variance` is the error of a good match.
     """
-    ends = np.empty((len(pieces), 2))
-    ends[:, 0], ends[:, 1] = (np.nan if end is None else end for end in (first, last))
-    samples, shape = (np.ascontiguousarray(each, np.float32) for each in (pieces, template))
-    return _native.warp(samples, shape, ends, penalty, ceiling, missing)
+    rows, shape = (np.asarray(each, np.float32) for each in (rows, shape))
+    return _native.align_blocks(rows, shape, *(variance * each for each in (_SLIP, _JUMP, _STRIDE, _CEILING)))
+
+
+def warped(rows: Floats, lags: Integers) -> Floats:
+    """The frames that those lags lay over the shape."""
+    blocks = lags.shape[1]
+    starts = lags + BLOCK * np.arange(blocks) + (rows.shape[1] - BLOCK * blocks) // 2
+    return sliding_window_view(rows, BLOCK, axis=1)[np.arange(len(rows))[:, None], starts].reshape(
+        len(rows), -1
+    )

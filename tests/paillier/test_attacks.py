@@ -17,28 +17,11 @@ def read(operation, folder):
         return analysis.spa(traces.trace()).exponent
 
 
-class NotClaimed(AssertionError):
-    pass
-
-
-def missed(reading, cause):
-    """A known shortfall. A wrong claim still fails, and so does a right one, until the mark is removed."""
-    return pytest.param(reading, marks=pytest.mark.xfail(reason=cause, raises=NotClaimed, strict=True))
-
-
 @pytest.mark.parametrize(
-    "reading",
-    [
-        *(0xD5, 0xEA, 0xF2A4D2, 0x9C3A51E7, key_of(128).n - 12345),
-        missed(0x81, "its one multiplication ends the loop, and could be other work"),
-        missed(0xFE, "13 operations that take turns are cut or labelled wrongly"),
-    ],
-    ids=hex,
+    "reading", [0xD5, 0xEA, 0x81, 0xFE, 0xF2A4D2, 0x9C3A51E7, key_of(128).n - 12345], ids=hex
 )
 def test_spa_reads_the_message(tmp_path, reading):
-    if (found := read(meter("square-multiply", input=reading), tmp_path)) is None:
-        raise NotClaimed
-    assert found == reading
+    assert read(meter("square-multiply", input=reading), tmp_path) == reading
 
 
 @pytest.mark.parametrize("reading", [0x80, 0xFF], ids=hex)

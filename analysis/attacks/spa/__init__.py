@@ -1,6 +1,8 @@
-"""Simple power analysis. For each way to cut the trace into operations, `search` takes these steps:
+"""Simple power analysis. `search` finds the loop in one of two ways:
 
-mending and groups (find whole operations), features and snippets (measure), classes (label),
-swaps (doubt the order), grammar (name the algorithm), reading (weigh the ends), finding (judge),
-confirm (prove)
+timed        squares and multiplications are two routines, and each keeps its time to the sample
+junctions    they may be one routine, of any time, but the code between two of them differs
+
+Either gives a `loop` with its likeliest `sequences`. Then grammar (name the algorithm), finding (judge),
+readings (weigh the ends), vote (pool the cuts) and confirm (prove).
 """

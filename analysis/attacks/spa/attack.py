@@ -6,29 +6,28 @@ from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from leaklab.traces import InputError, Progress, Trace
 
 from ...keys.rsa import PublicKey
 from ...segmentation.operations import Cut
-from ...signal.arrays import Floats
 from ...signal.decimation import Decimation
 from ...signal.samples import one_trace
 from .confirm import Confirmation, confirm
-from .finding import CLEAR, READABLE, Finding
+from .finding import READABLE, Finding
 from .grammar import Algorithm, Direction, passes_of, window_bits
-from .reading import Reading, likeliest
-from .result import Bit, Candidate, LoopKind, Operation, SpaResult
+from .junctions.loop import CutLoop
+from .junctions.passes import branches, keeps_time
+from .readings import Reading
+from .result import Bit, Candidate, Operation, SpaResult
 from .rows import Rows
 from .search import search
+from .vote import UNLIKELY, vote
 
 CLAIM = 0.9  # the probability from which an exponent is claimed without proof
-_SLIP = 0.02  # the chance that a cut has lost or imagined an operation, and shows no sign of it
-_HEARD = 0.03  # of the merit of the best cut; one with less has no vote
+_REGULAR = 0.7  # and from which a loop is called regular
 _CANDIDATES = 8
-_UNLIKELY = 1e-3  # a candidate that is less likely is not listed
-_IN_ORDER = 0.1  # the least probability that nothing is swapped: jitter too spoils an outline
 _SHOWN = 0.99  # the probability from which a bit counts as known
 _PASSES = 12  # fewer that are even may be a pattern that somebody typed
 _ODD = 4.0  # log odds that the exponent of a sliding window is odd, as RSA's are
@@ -80,17 +79,29 @@ def spa(
     report(1, 1)
     if proof:
         return _confirmed(blank, proof)
-    if not findings or findings[0].real < 0.5:
+    # Each finding against the others, and against there being no loop.
+    if not findings or findings[0].odds < 0:
         return _nothing(blank, widest)
-    best = findings[0]
-    result = _with_loop(blank, best)
+    shares = softmax([each.odds for each in findings]) * expit(findings[0].odds)
+    best, result = findings[0], _with_loop(blank, findings[0])
+    certainties = [
+        (each, float(share) * each.style.probability * each.whole)
+        for each, share in zip(findings, shares, strict=True)
+    ]
     if best.style.name == "sliding-window":
         return _sliding(result, best, key)
     if best.style.name not in READABLE:
-        return _unreadable(result, best)
-    if best.loops[0].halves[0] > 0.5:
-        return _halves(result, best, way)
-    return _binary(result, findings, way, bits, key)
+        certainty = sum(each for other, each in certainties if other.style.name == best.style.name)
+        return _unreadable(result, best, 0 if any(_outer(each, best) for each in findings) else certainty)
+    if best.convincing and (halves := best.halves(way)):
+        return _halves(result, best, halves)
+    return _binary(result, certainties, way, bits, key)
+
+
+def _outer(finding: Finding, regular: Finding) -> bool:
+    """Whether it may be the true loop, and the regular one only the rows of its products."""
+    fewer = 5 < len(finding.loop.best.multiplies) < 0.4 * len(regular.loop.best.multiplies)
+    return fewer and finding.style.name in READABLE and finding.odds > 4
 
 
 def _choice(name: str | None, what: str, known: tuple[str, ...]) -> Any:
@@ -109,26 +120,20 @@ def _nothing(blank: SpaResult, widest: Cut | None) -> SpaResult:
             f"{len(widest):,} operations of about {widest.period:,.0f} samples repeat in it, but they do not "
             "fall into squares and multiplications"
         )
-    return replace(blank, reason=reason, doubt=reason)
+    return _in_doubt(blank, reason)
 
 
 def _with_loop(blank: SpaResult, finding: Finding, readings: tuple[Reading, ...] = ()) -> SpaResult:
-    """With the operations and bits of these readings, or else the operations of the loop's likeliest span."""
-    cut, loop = finding.cut, finding.loops[0]
-    edges = (
-        np.clip([cut.starts, cut.stops], 0, blank.signal.samples).round().astype(int).T + blank.first_sample
-    )
-    operations: list[Operation] = []
-    bits: list[Bit] = []
-    for reading in readings or [
-        Reading(0, 0, blank.direction, loop.span.start, loop.labelling.odds[loop.span])
-    ]:
-        in_order = np.pad(finding.in_order(reading), 1, constant_values=1).clip(0.5)
-        sure = np.min([expit(np.abs(reading.odds)), in_order[1:], in_order[:-1]], axis=0).tolist()
-        spans = edges[reading.start : reading.stop].tolist()
+    """With the operations and bits of these readings, or else the operations of the loop's likeliest
+    sequence."""
+    loop, operations, bits = finding.loop, [], []
+    edges = (loop.edges.round().astype(int) + blank.first_sample).tolist()
+    for reading in readings or [Reading(0, 0, blank.direction, loop.best, 0)]:
+        sequence = reading.sequence
+        odds = loop.odds(sequence)
         own = [
-            Operation(start, stop, "multiply" if marked else "square", confidence)
-            for (start, stop), marked, confidence in zip(spans, reading.multiplies, sure, strict=True)
+            Operation(edges[at], edges[at + 1], "multiply" if marked else "square", float(expit(abs(each))))
+            for at, (marked, each) in enumerate(zip(sequence.multiplies, odds, strict=True), sequence.start)
         ]
         operations += own
         bits += _bits(reading, own)
@@ -138,7 +143,7 @@ def _with_loop(blank: SpaResult, finding: Finding, readings: tuple[Reading, ...]
         bits=bits,
         direction=readings[0].direction if readings else blank.direction,
         pattern="".join(str(bit.value) if bit.confidence > _SHOWN else "x" for bit in bits),
-        separation=loop.labelling.separation,
+        separation=loop.separation,
         explained=sum(each.stop - each.start for each in operations) / blank.signal.samples,
     )
 
@@ -146,7 +151,7 @@ def _with_loop(blank: SpaResult, finding: Finding, readings: tuple[Reading, ...]
 def _bits(reading: Reading, operations: list[Operation]) -> list[Bit]:
     """A bit is as sure as its own operations and the neighbour that might have been its multiplication."""
     upward, spans = reading.direction == "right-to-left", []
-    for _, first, last in passes_of(reading.multiplies, reading.direction):
+    for _, first, last in passes_of(reading.sequence.multiplies, reading.direction):
         near = operations[max(0, last - 2) : last] if upward else operations[first : first + 2]
         spans.append(
             (min(each.confidence for each in near), operations[first].start, operations[last - 1].stop)
@@ -158,74 +163,66 @@ def _bits(reading: Reading, operations: list[Operation]) -> list[Bit]:
 
 
 def _confirmed(blank: SpaResult, proof: Confirmation) -> SpaResult:
-    result = _with_loop(blank, proof.finding, proof.readings)
-    loop: LoopKind = "binary" if proof.readings or proof.direction else "regular"
-    if proof.finding.style.name == "sliding-window":
-        loop = "sliding-window"
+    style = proof.finding.style.name
     return replace(
-        result,
+        _with_loop(blank, proof.finding, proof.readings),
         exponent=proof.exponent,
         candidates=[Candidate(proof.exponent, 1.0)],
         parts=proof.parts,
         proof="factor" if proof.parts else "private",
         corrected=proof.corrected,
-        direction=proof.direction or result.direction,
-        loop=loop,
+        direction=proof.direction or blank.direction,
+        loop="sliding-window" if style == "sliding-window" else "binary" if proof.direction else "regular",
     )
 
 
-def _unreadable(result: SpaResult, best: Finding) -> SpaResult:
-    width, name = best.style.width, best.style.name
-    loop = best.loops[0]
-    if name == "unknown" and loop.labelling.takes_turns and loop.labelling.separation > 10:
-        width, name = 1, "uneven"
-    others = len(loop.cut) - (loop.span.stop - loop.span.start) - (2 << width)  # than its own and its table's
-    whole = others < len(loop.cut) / 8 and loop.labelling.multiplies.sum() >= _PASSES
-    if (
-        name == "unknown"
-        or best.certainty < CLAIM
-        or best.cut.clarity < CLEAR
-        or not whole
-        or loop.slips > 0.05
-    ):
-        reason = "its operations fall into two classes, but in the order of no algorithm that it knows"
-        return replace(result, reason=reason, doubt=reason)
+def _in_doubt(result: SpaResult, reason: str) -> SpaResult:
+    return replace(result, reason=reason, doubt=reason)
+
+
+def _unreadable(result: SpaResult, best: Finding, certainty: float) -> SpaResult:
+    loop, name, width = best.loop, best.style.name, best.style.width
+    assert isinstance(loop, CutLoop)  # a timed loop is found only if it can be read
+    marked = loop.best.multiplies
+    others = np.sum(loop.routine > 0) - len(marked) - (2 << width)  # than its own and its table's
+    spare = 3 if width == 1 else len(marked) / 8  # a window may have blinding about it
+    if name == "unknown" or certainty < _REGULAR or others > spare or marked.sum() < _PASSES:
+        return _in_doubt(
+            result, "its operations fall into two classes, but in the order of no algorithm that it knows"
+        )
     shape = "two operations take turns" if width == 1 else f"it has {width} squares to each multiplication"
-    if name == "uneven" or best.two_kinds_of_pass() is not None:
-        reason = f"the loop is nearly regular ({shape}), but its passes differ, perhaps with the secret"
-        return replace(result, reason=reason, doubt=reason)
-    if width == 1 and not best.keeps_time:  # a ladder that branches has the order of one that does not
-        reason = f"the loop is nearly regular ({shape}), but its passes vary in length, by a branch or jitter"
-        return replace(result, reason=reason, doubt=reason)
+    if name == "uneven" or (width == 1 and branches(loop)):
+        return _in_doubt(
+            result, f"the loop is nearly regular ({shape}), but its passes differ, perhaps with the secret"
+        )
+    if width == 1 and not keeps_time(loop):
+        return _in_doubt(
+            result,
+            f"the loop is nearly regular ({shape}), but its passes vary in length, by a branch or jitter",
+        )
     return replace(result, loop="regular", reason=f"the loop is regular: {shape}")
 
 
 def _sliding(result: SpaResult, best: Finding, key: PublicKey | None) -> SpaResult:
-    loop, width = best.loops[0], best.style.width
-    reason = f"the loop is a sliding window of {width} bits"
-    if best.certainty < CLAIM or np.mean([each.confidence for each in result.operations]) < _SHOWN:
-        reason = f"the loop may be a sliding window of {width} bits, but its operations are in doubt"
-        return replace(result, reason=reason, doubt=reason)
-    # One operation more shifts every bit. An odd exponent ends in a multiplication, and a conversion follows.
-    marked = loop.labelling.multiplies
-    _, start, stop = max(loop.extents(), key=lambda each: each[0] + _ODD * marked[each[2] - 1])
-    pattern = window_bits(marked[start:stop], width)
-    if key and len(pattern) < _SHORTEST * key.n.bit_length():  # whole passes can look like operations
-        reason = (
-            f"what looks like a sliding window has about {len(pattern)} bits, too few for this key; it is a "
-            "part of the loop, or something else"
+    width = best.style.width
+    if not best.convincing or np.mean([each.confidence for each in result.operations]) < _SHOWN:
+        return _in_doubt(
+            result, f"the loop may be a sliding window of {width} bits, but its operations are in doubt"
         )
-        return replace(result, pattern="", reason=reason, doubt=reason)
+    # One operation more shifts every bit. An odd exponent ends in a multiplication, and a conversion follows.
+    sequence = max(best.loop.sequences, key=lambda each: each.score + _ODD * each.multiplies[-1])
+    pattern = window_bits(sequence.multiplies, width)
+    if key and len(pattern) < _SHORTEST * key.n.bit_length():  # whole passes can look like operations
+        reason = f"what looks like a sliding window has about {len(pattern)} bits, too few for this key"
+        return _in_doubt(result, f"{reason}; it is a part of the loop, or something else")
     result = replace(result, loop="sliding-window", pattern=pattern)
-    shown = f"{reason}, which shows {result.known_bits} of about {len(pattern)} bits"
+    shown = f"the loop is a sliding window of {width} bits"
+    shown += f", which shows {result.known_bits} of about {len(pattern)} bits"
     return replace(result, reason=shown, leak=shown)
 
 
-def _halves(result: SpaResult, best: Finding, direction: Direction | None) -> SpaResult:
-    halves = [likeliest(each) for each in best.halves(direction)]
-    if best.certainty < 0.5 or not all(halves):
-        return _unreadable(result, replace(best, real=0))
-    readings = tuple(each[0][0] for each in halves)
+def _halves(result: SpaResult, best: Finding, halves: list[list[Reading]]) -> SpaResult:
+    readings = tuple(each[0] for each in halves)
     reason = "it holds two loops, as under CRT. Their likeliest exponents are given as parts"
     if not result.key_given:
         reason += ", and with the public key either one yields the private exponent"
@@ -234,79 +231,33 @@ def _halves(result: SpaResult, best: Finding, direction: Direction | None) -> Sp
     return replace(_with_loop(result, best, readings), loop="binary", parts=parts, reason=reason, leak=leak)
 
 
-def _vote(
-    findings: list[Finding], direction: Direction | None, bits: int | None
-) -> tuple[list[Candidate], dict[int, tuple[Finding, Reading]]]:
-    """Cuts of one scale differ in detail. Each slips now and then, so their probabilities are pooled."""
-    best = findings[0]
-    voters = [
-        each for each in findings if 0.7 < len(each.cut) / len(best.cut) < 1.4 and each.style.name in READABLE
-    ]
-    ballots: list[dict[int, float]] = []
-    shown: dict[int, tuple[Finding, Reading]] = {}
-    voters = [each for each in voters if each.merit >= _HEARD * voters[0].merit]
-    for voter in voters:
-        readings = likeliest(voter.readings(direction, bits))
-        # Classes that lie close can be forced into an order, and then seem surer than they are.
-        share = (
-            voter.certainty
-            * (1 - voter.loops[0].halves[0])
-            * expit(2 * (voter.loops[0].labelling.separation - 6.5))
-        )
-        ballots.append({each.exponent: share * probability for each, probability in readings})
-        shown = {each.exponent: (voter, each) for each, _ in readings} | shown
-    table = np.array([[ballot.get(each, 0) for each in shown] for ballot in ballots])
-    # One that is unsure has little to say against one that is sure. Their likelihoods are of different
-    # measurements, and so give none the right to overrule the rest.
-    votes = ([each.merit for each in voters] * table.sum(axis=1) + 1e-12) ** 2
-    chances = pooled(table, votes)
-    ranked = sorted(zip(shown, chances.tolist(), strict=True), key=lambda each: -each[1])
-    return [Candidate(*each) for each in ranked], shown
-
-
-def pooled(table: Floats, votes: Floats) -> Floats:
-    """A weighted geometric mean of rows of probabilities, where what a row lacks of 1 is the chance that all
-    are wrong. Cuts of one trace are not independent witnesses: a doubt that they share stays as it is."""
-    table, votes = np.column_stack([table, (1 - table.sum(axis=1)).clip(1e-12)]), votes / votes.sum()
-    chances = np.prod((table + _SLIP * (votes @ table)) ** votes[:, None], axis=0)
-    return chances[:-1] / chances.sum()
-
-
 def _binary(
     result: SpaResult,
-    findings: list[Finding],
+    findings: list[tuple[Finding, float]],
     direction: Direction | None,
     bits: int | None,
     key: PublicKey | None,
 ) -> SpaResult:
-    ranked, shown = _vote(findings, direction, bits)
+    ranked, shown = vote(findings, direction, bits)
     if not ranked:
         reason = f"the loop that it found has {len(result.operations):,} operations, which spell no exponent"
-        reason += f" of {bits} bits" if bits else ""
-        return replace(result, reason=reason, doubt=reason)
-    finding, reading = shown[ranked[0].exponent]
-    # This doubt comes after the vote, where it would have silenced the cuts that dissent.
-    listed, in_order = sum(each.probability for each in ranked), float(finding.in_order(reading).prod())
-    ranked = [Candidate(each.exponent, each.probability * max(in_order, _IN_ORDER)) for each in ranked]
-    top = ranked[0]
+        return _in_doubt(result, reason + (f" of {bits} bits" if bits else ""))
+    top, (finding, reading) = ranked[0], shown[ranked[0].exponent]
     result = replace(
-        _with_loop(result, finding, (reading,)), loop="binary", cut_off=bool(reading.cut_off > 1 - CLAIM)
+        _with_loop(result, finding, (reading,)), loop="binary", cut_off=reading.cut_off > 1 - CLAIM
     )
     if key and top.exponent in (key.e, key.e - 1):
-        reason = "its operations spell the public exponent, which is no secret"
-        return replace(result, pattern="", reason=reason, doubt=reason)
-    candidates = [] if key else [each for each in ranked[:_CANDIDATES] if each.probability > _UNLIKELY]
+        return _in_doubt(
+            replace(result, pattern=""), "its operations spell the public exponent, which is no secret"
+        )
+    candidates = [] if key else [each for each in ranked[:_CANDIDATES] if each.probability > UNLIKELY]
     if not key and top.probability >= CLAIM:
         return replace(result, exponent=top.exponent, candidates=candidates)
-    if key:
-        reason = "the public key refutes every reading that it tried"
-    else:
-        reason = f"its likeliest reading has a probability of {math.floor(100 * top.probability)}%"
+    reason = f"its likeliest reading has a probability of {math.floor(100 * top.probability)}%"
+    reason = "the public key refutes every reading that it tried" if key else reason
     if result.cut_off:
         reason += ", and the loop may go on beyond the trace"
-    best = findings[0]
-    if best.beyond_chance if listed < CLAIM else best.certainty > CLAIM:
-        leak = f"squares and multiplications can be told apart, and {result.known_bits} bits show"
-        return replace(result, candidates=candidates, reason=reason, leak=leak)
-    loop = result.loop if listed > 0.5 else None
-    return replace(result, candidates=candidates, loop=loop, pattern="", reason=reason, doubt=reason)
+    if not finding.convincing:
+        return _in_doubt(replace(result, candidates=candidates), reason)
+    leak = f"squares and multiplications can be told apart, and {result.known_bits} bits show"
+    return replace(result, candidates=candidates, reason=reason, leak=leak)

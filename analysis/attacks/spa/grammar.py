@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import betaln, gammaln, logsumexp
 
-from ...signal.arrays import Flags, Integers
+from ...signal.arrays import Flags, Floats, Integers
 
 Direction = Literal["left-to-right", "right-to-left"]
 Algorithm = Literal["binary", "sliding-window"]
@@ -17,7 +17,7 @@ _FEW = 24  # squares; fewer show no statistics
 _TYPED = 64  # bits; up to here an exponent may be a pattern that somebody typed
 
 _STRAY = 0.03  # the chance that an interval is none of the loop's own
-_LONGEST_PASS = 8  # multiplications in one pass of a regular loop
+_LONGEST_PASS = 8  # operations in one pass of a regular loop
 
 
 class Style(NamedTuple):
@@ -26,6 +26,8 @@ class Style(NamedTuple):
     name: Literal["binary", "sparse", "sliding-window", "regular", "uneven", "unknown"]
     probability: float
     width: int = 0  # of a window
+    order: float = 0.0  # log likelihood of the intervals, over marks at random
+    even: bool = False  # its few multiplications come at even intervals, as the parts of operations do too
 
 
 def intervals(multiplies: Flags) -> Integers:
@@ -39,10 +41,12 @@ def style_of(multiplies: Flags, direction: Direction | None, algorithm: Algorith
     if squares < _FEW or len(gaps) < 4:
         # Even intervals may be a pattern that somebody typed, a regular loop, or the rows of a few products.
         trailing = len(multiplies) - 1 - np.flatnonzero(multiplies)[-1]
-        even = len(gaps) > 1 and len(set(gaps[1:])) == 1 and (gaps[0] + trailing == gaps[1] or len(gaps) > 4)
-        return Style(
-            "binary" if squares < _FEW else "sparse", 0.5 if even and not (upward or algorithm) else 1
+        even = (
+            len(gaps) > 2
+            and np.mean(gaps[3:] == gaps[1:-2] if len(gaps) > 6 else gaps[2:] == gaps[1:-1]) > 0.8
         )
+        whole = even and (gaps[0] + trailing == gaps[1] or len(gaps) > 8) and not (upward or algorithm)
+        return Style("binary" if squares < _FEW else "sparse", 0.5 if whole else 1, even=bool(even))
     gaps = gaps[1:].clip(1)
     if (table := int(np.argmax(gaps > 1))) < len(gaps) / 2:  # a window's table, or a row of ones
         gaps = gaps[table:]
@@ -54,7 +58,10 @@ def style_of(multiplies: Flags, direction: Direction | None, algorithm: Algorith
         Style("sparse", 0): biased - 3 if gaps.mean() > 2 else -np.inf,
     }
     if algorithm != "binary":
-        windows = {Style("sliding-window", 0, width): _sliding(gaps, width) - 3 for width in _WIDTHS}
+        windows = {
+            Style("sliding-window", 0, width): each - 3
+            for width, each in zip(_WIDTHS, _sliding(gaps), strict=True)
+        }
         models = windows if algorithm else models | windows
     repeats = [
         np.logaddexp(
@@ -78,7 +85,10 @@ def style_of(multiplies: Flags, direction: Direction | None, algorithm: Algorith
         for style, value in models.items()
         if style == best or {style.name, best.name} in ({"binary", "sparse"}, {"uneven", "unknown"})
     ]
-    return best._replace(probability=math.exp(logsumexp(same) - total))
+    if best.name == "regular" and _skips(multiplies, best.width):
+        best, models = best._replace(name="uneven"), {best._replace(name="uneven"): models[best]}
+    order = models[best] - betaln(len(gaps) + 1, gaps.sum() + 1)
+    return best._replace(probability=math.exp(logsumexp(same) - total), order=float(order))
 
 
 def _regular(gaps: Integers, lag: int) -> Style:
@@ -86,21 +96,32 @@ def _regular(gaps: Integers, lag: int) -> Style:
     width = int(np.bincount(gaps, gaps + 1).argmax() if lag == 1 else lag * (gaps.mean() + 1) - 0.5)
     gaps = gaps[gaps > 1][1:-1] if width > 1 and lag == 1 else gaps[1:-1]
     breaks = (np.flatnonzero(gaps[lag:] != gaps[:-lag]) + lag / 2) / max(1, len(gaps))
+    if width >= _LONGEST_PASS:
+        return Style("unknown", 0, width)
     return Style("regular" if np.all(np.abs(breaks - 0.5) < 0.1) else "uneven", 0, width)
 
 
-def _sliding(gaps: Integers, width: int) -> float:
-    """The log probability of these intervals, summed over the lengths of the windows."""
-    lengths = np.arange(1, width + 1)
-    fillings, total = 2.0 ** np.maximum(lengths - 2, 0), 0.0
-    chances = np.full(width, 1 / width)
+def _skips(multiplies: Flags, width: int) -> bool:
+    """Whether a multiplication is missing near an end, where `_regular` allows for a table or a
+    conversion."""
+    squares = np.diff(np.flatnonzero(np.append(multiplies, True))) - 1
+    ends = np.abs(np.linspace(0, 1, len(squares)) - 0.5) > 0.1
+    return bool(np.any(squares[ends] > width + np.arange(len(squares))[ends] // (len(squares) - 1)))
+
+
+def _sliding(gaps: Integers) -> Floats:
+    """For each width, the log probability of these intervals, summed over the lengths of the windows."""
+    widths, lengths = np.array(_WIDTHS)[:, None], np.arange(1, _WIDTHS.stop)
+    fillings = 2.0 ** np.maximum(lengths - 2, 0) * (lengths <= widths)
+    # A short window is followed by the zeros that it left out.
+    least = (widths - lengths)[:, :, None] + lengths
+    chances, sums = (lengths <= widths) / widths, []
     for gap in gaps.tolist():
-        # A short window is followed by the zeros that it left out.
-        chances = chances @ (gap - lengths >= width - lengths[:, None]) * fillings * 2.0 ** -min(gap, 99)
-        chances += _STRAY**2 / width / (1 + gap) ** 2
-        total += math.log(chances.sum())
-        chances /= chances.sum()
-    return total
+        chances = (chances[:, None] @ (gap >= least))[:, 0] * fillings * 2.0 ** -min(gap, 99)
+        chances += _STRAY**2 / widths / (1 + gap) ** 2 * (lengths <= widths)
+        sums.append(chances.sum(axis=1, keepdims=True))
+        chances /= sums[-1]
+    return np.log(sums).sum(axis=0)[:, 0]
 
 
 def window_bits(multiplies: Flags, width: int) -> str:

@@ -4,7 +4,7 @@ Divided clocks and interleaved converters add a pattern whose period is a power 
 of one length in turns, and would make classes of them.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from leaklab.traces import Trace
 
-from ...segmentation.operations import Cut
-from ...signal.arrays import Floats, Integers
+from ...signal.arrays import Integers
 from ...signal.decimation import Decimation, Signal
 from ...signal.matching import excerpt
 
@@ -28,8 +27,9 @@ class Rows:
     busy: tuple[int, int] = (0, 0)  # the samples in which the hum is sought
     _hums: dict[int, Signal] = field(default_factory=dict)
 
-    def about(self, cut: Cut) -> "Rows":
-        start, stop = max(0, int(cut.starts[0])), min(self.scales.samples, int(cut.stops[-1]))
+    def about(self, first: float, last: float) -> "Rows":
+        """Without the hum that these samples have."""
+        start, stop = max(0, int(first)), min(self.scales.samples, int(last))
         spare = max(0, stop - start - _HEARD) // 2
         return Rows(self.trace, self.scales, (start + spare, stop - spare))
 
@@ -37,16 +37,6 @@ class Rows:
         """A row of `width` frames from each start, with `step` samples to a frame: a power of two."""
         hum = self._hum(step)
         return self._raw(starts, width, step) - hum[(starts[:, None] + np.arange(width)) & len(hum) - 1]
-
-    def frames(self, step: float) -> Floats:
-        """The whole trace with any step."""
-        level = self.scales.level(step, 2)
-        frames = (
-            level.frames - np.resize(hum, len(level.frames))
-            if (hum := self._hum(level.step)).any()
-            else level.frames
-        )
-        return replace(self.scales, levels=[replace(level, frames=frames)]).frames(step)
 
     def _hum(self, step: int) -> Signal:
         if step not in self._hums:
@@ -73,3 +63,8 @@ class Rows:
             )
         means = pieces.reshape(-1, width, step).mean(axis=2)
         return ((means - self.scales.offset) / self.scales.scale).astype(np.float32)
+
+
+def middle(count: int, most: int) -> slice:
+    first = max(0, count - most) // 2
+    return slice(first, first + most)

@@ -1,192 +1,176 @@
-"""Choosing among the ways to cut a trace: the exponent's loop is the outermost that has two classes."""
+"""Finding the exponent's loop: by its times, or else as the outermost whose junctions spell bits."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 
-from scipy.special import expit
+import numpy as np
 
+from ...segmentation.motifs import Motif, find_motifs, find_wide_motifs
 from ...segmentation.operations import INNER, Cut, find_operations
-from .classes import UNLIKE, Labelling, label
-from .features import Features
-from .finding import CLEAR, CONVINCING, MANY, READABLE, Finding
-from .grammar import Algorithm, Direction, style_of
-from .groups import grouped
-from .mending import passes_split, with_ends_mended
-from .reading import Loop
-from .rows import Rows
-from .snippets import find_markers
-from .swaps import order_odds
-from .timing import label_by_time
+from ...segmentation.trains import find_passes
+from ...signal.arrays import Flags, Floats
+from .finding import CONVINCING, EXPECTED, READABLE, CutFinding, Finding, TimedFinding
+from .grammar import Algorithm, Direction, Style, style_of
+from .junctions.classes import Labelling, label, shifted
+from .junctions.few import short_loop
+from .junctions.many import long_loop
+from .junctions.measuring import FEW, Junctions
+from .junctions.splitting import passes_split
+from .rows import Rows, middle
+from .timed.loop import timed_loop
 
-_FINER = 1.4  # once a cut convinces, those whose operations are shorter by more than this are not tried
-_FAINTEST, _CLEAREST = 0.5, 0.95  # of a motif
-_OFF = 0.07  # of an operation: a junction that lies farther from the boundary becomes the boundary
-_GROUPED = 200  # operations from which they may be the products of double-and-add
-_AMPLE = 150  # operations from which the first look can be trusted to know its own worth
-_MOST = 6500  # operations that are looked at closely: those of a 4096-bit exponent
-_NEARLY_ALL = 0.97  # of the trace
+_PLAIN, _CLEAR, _FAINTEST = 0.9, 0.7, 0.55  # of a motif
+_OFF = 0.12  # of an operation: a junction that lies farther from the boundary becomes the boundary
+_SHORT = 1 << 16  # samples; so short a trace is cheap to cut in every way
+_MOST_FRAMES = 1 << 18  # of a motif's level; at finer ones it is dear to find every mark
+_MEANINGS = 4  # of the trains, that are tried
+_MANY = 1500  # pieces; so many are cut in one way only
+
+StyleOf = Callable[[Flags], Style]
 
 
 def search(
     rows: Rows, direction: Direction | None, algorithm: Algorithm | None, report: Callable[[float], None]
 ) -> tuple[list[Finding], Cut | None]:
-    """The cuts with two classes, the best first; and the cut that covers most, whatever its classes."""
-    state = _Search(rows, direction, algorithm)
-    for cut in find_operations(rows.scales, lambda: state.finest):
-        report(1 - 0.7 ** len(state.cuts))
-        state.add(cut)
-        if (
-            (best := state.best())
-            and best.settled
-            and len(best.cut) > _AMPLE
-            and best.explained > _NEARLY_ALL
-        ):
-            break
-    if (best := state.best()) and len(best.cut) > MANY and best.loops[0].uneven and not best.settled:
-        for share in (-0.3, 0.3):  # the junction may not be where it was taken to be
-            state.examine(best.cut.turned(share))
-    for cut in state.worth_a_closer_look():
-        state.examine(cut, closely=True)
-        if (best := state.best()) and best.settled:
-            break
-    return state.ranked(), max(state.cuts, key=lambda each: each.samples * each.clarity, default=None)
+    """The findings, the likeliest first; and the cut that covers most, whatever its junctions."""
+    cuts, motifs = (
+        _Cuts(rows, lambda marked: style_of(marked, direction, algorithm)),
+        find_motifs(rows.scales),
+    )
+    coarse = (each for each in motifs if len(each.level.frames) <= _MOST_FRAMES)
+    timed = list(_timed(rows, _marks(coarse), cuts.style_of))
+    if timed and _settles(timed[-1]):
+        return [timed[-1]], None
+    if not cuts.search(motifs, report) and not timed:
+        edges = ((np.append(each.starts, each.stops[-1]), each.clarity) for each in cuts.seen)
+        wide = rows.scales.samples > 2 * _SHORT
+        timed = list(_timed(rows, _marks(find_wide_motifs(rows.scales)) if wide else edges, cuts.style_of))
+    timed = [each for each in timed if each.style.name in READABLE]
+    fewest = min(
+        (len(each.loop.best.multiplies) for each in (*timed, *cuts.found) if each.odds > 3), default=0
+    )
+    timed = [each for each in timed if not each.takes_turns or len(each.loop.best.multiplies) < 1.6 * fewest]
+    widest = max(cuts.seen, key=lambda each: each.samples * each.clarity, default=None)
+    return sorted([*timed, *cuts.found], key=lambda each: -each.odds), widest
+
+
+def _marks(motifs: Iterable[Motif]) -> Iterator[tuple[Floats, float]]:
+    return ((each.marks(), each.clarity) for each in motifs)
+
+
+def _timed(rows: Rows, motifs: Iterable[tuple[Floats, float]], style_of: StyleOf) -> Iterator[TimedFinding]:
+    """Until one settles it, or is regular. Whether that hides anything is for the junctions to show."""
+    most = 0
+    for passes in find_passes(motifs)[:_MEANINGS]:
+        loop = timed_loop(rows.about(*passes.marks[[0, -1]]), passes) if passes.share > 0.4 else None
+        if loop and len(loop.edges) > 0.6 * most:  # or else its pieces are groups of another's operations
+            yield (finding := TimedFinding(loop, style_of(loop.best.multiplies)))
+            if _settles(finding) or finding.style.name not in READABLE:
+                return
+            most = max(most, len(loop.edges) * (not finding.takes_turns))
+
+
+def _settles(finding: TimedFinding) -> bool:
+    return finding.style.name in READABLE and not finding.style.even and finding.loop.share > 0.95
 
 
 @dataclass
-class _Search:
+class _Cuts:
     rows: Rows
-    direction: Direction | None
-    algorithm: Algorithm | None
-    cuts: list[Cut] = field(default_factory=list)
-    found: list[Finding] = field(default_factory=list)
-    finest: float = 0.0  # the shortest period that is still worth a cut
-    passes: float = 0.0  # the period of passes that were split into their operations
+    style_of: StyleOf
+    seen: list[Cut] = field(default_factory=list)
+    tried: list[Cut] = field(default_factory=list)
+    found: list[CutFinding] = field(default_factory=list)
 
-    def add(self, cut: Cut) -> None:
-        cut = with_ends_mended(self.rows.about(cut), cut)
-        self.cuts.append(cut)
-        if cut.samples > self.rows.scales.samples / 3 and cut.clarity > CLEAR and len(cut) >= 16:
-            self.finest = max(self.finest, cut.period / INNER)
-        if cut.clarity > _CLEAREST and not self._is_inner(cut) and (split := passes_split(self.rows, cut)):
-            self.passes, cut = max(self.passes, cut.period), split
-            self.cuts.append(cut)
-        self.examine(cut)
+    def search(self, motifs: list[Motif], report: Callable[[float], None]) -> bool:
+        """Whether a loop was found beyond doubt, be it regular."""
+        for cut in filter(_plausible, find_operations(self.rows.scales, self.shortest, motifs)):
+            report(1 - 0.7 ** len(self.seen))
+            self.seen.append(cut)
+            if cut.clarity > _CLEAR and self.add(cut):
+                return True
+        # A faint cut is mostly a chance grouping of operations, so its turn comes last.
+        faint = [each for each in self.seen if _FAINTEST < each.clarity <= _CLEAR]
+        for cut in sorted(faint, key=lambda each: -each.clarity):
+            if not any(each.convincing for each in self.found):
+                self.add(cut)
+        return any(each.style.name == "regular" and each.odds > 7 for each in self.found)
 
-    def examine(self, cut: Cut, closely: bool = False) -> None:
-        if not (finding := _examine(self.rows, cut, self.direction, self.algorithm, closely)):
-            return
-        marked, regular = finding.loops[0].labelling.multiplies, finding.style.name == "regular"
-        if cut.period < self.passes / _FINER and finding.features.likeness(marked) < UNLIKE:
-            return  # the parts of a square
-        if finding.convincing or regular or not self._is_inner(cut):
-            self.found.append(finding)
-        if len(cut) > _GROUPED and not regular and not any(each.convincing for each in self.found):
-            groups = grouped(finding.cut, finding.features, marked)
-            points = groups and _examine(self.rows, groups, self.direction, self.algorithm)
-            if points and points.style.name in READABLE:
-                self.found.append(points)
-        self.finest = max(
-            [self.finest, *(each.cut.period / _FINER for each in self.found if each.convincing)]
-        )
-
-    def ranked(self) -> list[Finding]:
-        """Among a few operations, any classes can be made out. Those that exact times contradict are void."""
-        timed = [each.cut for each in self.found if each.timed]
-        found = [
-            each
-            for each in self.found
-            if each.timed
-            or not any(len(each.cut) < 2 * len(cut) and _one_scale(each.cut, cut) for cut in timed)
+    def shortest(self) -> float:
+        """The shortest period that is still worth a cut."""
+        sure = [each.cut.period / 2.5 for each in self.found if each.convincing]
+        likely = [
+            each.cut for each in self.found if each.odds > 5 and not each.style.even and len(each.cut) > 7
         ]
-        return sorted(_with_passes_merged(found, self.cuts), key=lambda each: -each.merit)
+        clear = [each for each in self.seen if each.clarity > _PLAIN and len(each) >= 32]
+        return max([0, *sure, *(each.period / INNER for each in likely + clear)])
 
-    def best(self) -> Finding | None:
-        return next(iter(self.ranked()), None)
+    def add(self, cut: Cut) -> bool:
+        """Whether no other cut need be tried."""
+        twins, long = [each for each in self.tried if _alike(each, cut)], self.rows.scales.samples > _SHORT
+        sure = any(each.convincing and each.loop.sure and _alike(each.cut, cut) for each in self.found)
+        enough = len(twins) > (0 if len(cut) > _MANY else 1 + (len(cut) > FEW))
+        if (long and (sure or enough)) or any(_same(cut, each) for each in twins):
+            return False
+        self.tried.append(cut)
+        clear = (
+            each
+            for each in self.seen
+            if len(each) > 3 and each.clarity > (_CLEAR if len(each) > 7 else _PLAIN)
+        )
+        inner = max([0, *(math.log(each.period / cut.period) for each in clear)])
+        rows = self.rows.about(cut.starts[0], cut.stops[-1])
+        self.found += (found := self.examine(rows, passes_split(rows, cut) or cut, inner, again=not twins))
+        plain = long and cut.clarity > _PLAIN
+        return plain and any(each.convincing and each.loop.sure and not each.unequal for each in found)
 
-    def worth_a_closer_look(self) -> list[Cut]:
-        """The clearest cut and the best so far, one to a period."""
-        best = self.best()
-        if best and best.settled and len(best.cut) > _AMPLE:
-            return []
-        outer = [each for each in self.cuts[::-1] if not self._is_inner(each, _CLEAREST)]
-        ranked = sorted(outer, key=lambda each: -each.samples * each.clarity**2)
-        chosen: list[Cut] = []
-        for cut in [*ranked[:1], *([best.cut] if best else []), *ranked[1:]]:
-            new = not any(_one_scale(cut, each) for each in chosen)
-            if new and 4 <= len(cut) <= _MOST and cut.clarity > _FAINTEST:
-                chosen.append(cut)
-        return chosen[:2]
+    def examine(
+        self, rows: Rows, cut: Cut, inner: float, again: bool, wide: bool = False
+    ) -> list[CutFinding]:
+        junctions, found = Junctions.of(rows, cut, wide or len(cut) <= FEW), []
+        if len(junctions) <= FEW + 3:
+            if not (loop := short_loop(junctions)):
+                return []
+            if not wide and not loop.two_routines and abs(loop.offset) > _OFF * cut.period:
+                found = self.examine(rows, cut.turned(loop.offset / cut.period), inner, False, True)
+            return found or [CutFinding(loop, self.style_of(loop.best.multiplies), cut, inner)]
+        # Counters and branches on data make kinds of junction too.
+        labellings = sorted(label(junctions.measurements), key=self.promise, reverse=True)
+        for labelling in labellings[:1] + [each for each in labellings[1:2] if each.order > CONVINCING / 2]:
+            loop = long_loop(junctions, shifted(junctions.measurements, labelling))
+            if loop.best.multiplies.any():
+                found.append(CutFinding(loop, self.style_of(loop.best.multiplies), cut, inner))
+                if found[-1].convincing or found[-1].odds > EXPECTED:
+                    return found
+        # The calls may lie far from the boundaries.
+        if again and cut.clarity == 1 and cut.period > 1.3 * junctions.step * len(junctions.mean):
+            return found + self.examine(rows, cut, inner, False, True)
+        return found
 
-    def _is_inner(self, cut: Cut, clarity: float = 0.55) -> bool:
-        outer = (each for each in self.cuts if each.period > INNER * cut.period and len(each) > 3)
-        return any(each.clarity > clarity and each.samples > cut.samples / 3 for each in outer)
-
-
-def _one_scale(one: Cut, other: Cut) -> bool:
-    return 1 / _FINER <= one.period / other.period <= _FINER
-
-
-def _with_passes_merged(found: list[Finding], cuts: list[Cut]) -> list[Finding]:
-    """The passes of a regular loop recur more clearly than its operations, and those that make its table pass
-    for a rare class. So a cut into passes is no rival but a witness, unless they differ in mid-loop."""
-    for fine in sorted(found, key=lambda each: -each.cut.period):
-        if fine.style.name != "regular":
-            continue
-        length = (fine.style.width + 1) * fine.cut.samples / len(fine.cut)
-        passes = [each for each in cuts if abs(each.period / length - 1) < 0.1]
-        rivals = [each for each in found if abs(each.cut.period / length - 1) < 0.1]
-        if fine.may_be_parts and any(each.style.name == "regular" for each in rivals):
-            continue
-        if passes and not any(map(fine.may_be_inside, rivals)):
-            clarity = max(each.clarity for each in (fine.cut, *passes))
-            found = [each for each in found if not any(each is other for other in (fine, *rivals))]
-            found.append(replace(fine, cut=replace(fine.cut, clarity=clarity)))
-    return found
-
-
-def _examine(
-    rows: Rows, cut: Cut, direction: Direction | None, algorithm: Algorithm | None, closely: bool = False
-) -> Finding | None:
-    if max(run.stop - run.start for run in cut.runs) < len(cut) / 4:
-        return None
-    rows = rows.about(cut)
-    if timed := len(cut) <= MANY and cut.clarity > _FAINTEST and label_by_time(rows, cut):
-        # Landmarks that recur in every junction show that it is no chance grouping.
-        cut, features, labellings = replace(cut, clarity=1.0), Features.of(rows, cut), timed
-    else:
-        cut, features, labellings = _labelled(rows, cut, closely)
-    if not labellings:
-        return None
-    loops = [Loop.of(rows, cut, features, each) for each in labellings]
-    if not (multiplies := (labelling := loops[0].labelling).multiplies[loops[0].span]).any():
-        return None
-    style = style_of(multiplies, direction, algorithm)
-    if style.name in ("regular", "uneven") and style.width + 1 > INNER:
-        return None
-    # A cut with a faint motif is a chance grouping, unless the order of its classes bears it out.
-    real = expit(labelling.gain) * expit(labelling.order + 20 * (cut.clarity - 0.8))
-    if style.name == "sparse" and multiplies.sum() > max(5, len(multiplies) / 12):
-        style = style._replace(
-            probability=style.probability / 2
-        )  # so may a random exponent's, if some are missed
-    if style.name in READABLE:  # a class that neither order nor code bears out is an interrupt, or data
-        borne = expit(2 * (labelling.order - CONVINCING)) * (not labelling.takes_turns)
-        real *= 1 - 0.4 * (1 - labelling.distinct) * (1 - borne)
-    orders = order_odds(rows, cut, labelling.multiplies, features.noise)
-    return Finding(cut, features, loops, style, float(real), orders, bool(timed))
+    def promise(self, labelling: Labelling) -> float:
+        if labelling.multiplies.sum() < 4:
+            return labelling.merit - labelling.order
+        style = self.style_of(labelling.multiplies)
+        most = {"binary": np.inf, "sliding-window": np.inf, "regular": CONVINCING}.get(style.name, 0)
+        return labelling.merit - labelling.order + min(labelling.order, most)
 
 
-def _labelled(rows: Rows, cut: Cut, closely: bool) -> tuple[Cut, Features, list[Labelling]]:
-    """With the boundaries moved to where the classes differ, if that is elsewhere."""
-    markers = find_markers(rows, cut) if closely else None
-    for may_turn in (True, False):
-        features = Features.of(rows, cut)
-        features = features.with_junctions(markers.values) if markers else features
-        if not (labellings := label(features)):
-            break
-        marked = labellings[0].multiplies
-        spot = (markers and markers.spot(marked)) or features.spot(marked) or 0
-        if not may_turn or abs(spot) < _OFF:
-            break
-        cut = cut.turned(spot)
-    return cut, features, labellings
+def _plausible(cut: Cut) -> bool:
+    """Whether it is mostly one run of pieces of one or two lengths, and no grouping of any number of
+    operations."""
+    near = (
+        np.abs(np.log(cut.stops - cut.starts)[:, None] - np.log(cut.stops - cut.starts)[middle(len(cut), 64)])
+        < 0.22
+    )
+    first = near[:, near.sum(axis=0).argmax()]
+    others = len(cut) - first.sum() - near[~first].sum(axis=0).max()
+    return others < 2 + len(cut) / 12 and max(run.stop - run.start for run in cut.runs) > len(cut) / 4
+
+
+def _alike(one: Cut, other: Cut) -> bool:
+    return abs(len(one) / len(other) - 1) < 0.15
+
+
+def _same(one: Cut, other: Cut) -> bool:
+    return len(one) == len(other) and np.quantile(np.abs(one.starts - other.starts), 0.9) < 0.02 * one.period

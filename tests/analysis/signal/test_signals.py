@@ -7,7 +7,7 @@ from scipy import signal
 from scipy.ndimage import gaussian_filter1d
 
 from leaklab.analysis import Correlation, align, filter_traces, hamming_weight, resample
-from leaklab.analysis.signal.warp import warp
+from leaklab.analysis.signal.warp import BLOCK, warp, warped
 from leaklab.traces import InputError, TraceSet, open_traces, save_traces
 from tests.analysis.statistics.test_correlation import aes_sbox
 
@@ -95,10 +95,16 @@ def test_only_elastic_alignment_undoes_random_delays():
     assert np.mean(elastic == clean) > 0.97
 
 
-def test_warping_follows_a_stretch():
-    template = wiggle(60)
-    path = warp(np.array([np.r_[np.zeros(5), template[:30], 9, template[30:], np.zeros(4)]]), template, 0.1)
-    assert path[0].tolist() == [*range(5, 35), *range(36, 66)]
+@pytest.mark.parametrize("added", [1, 23])
+def test_warping_follows_a_slip_and_a_branch_and_gives_each_block_its_error(added):
+    rng = np.random.default_rng(0)
+    shape, spare = rng.normal(size=8 * BLOCK), rng.normal(size=(3, 30))
+    row = np.r_[spare[0], shape[: 3 * BLOCK], spare[1, :added], shape[3 * BLOCK :], spare[2, added:]]
+    row += rng.normal(0, 0.2, len(row))
+    lags, errors = warp(row[None], shape, 0.04)
+    assert lags[0].tolist() == [0] * 3 + [added] * 5
+    expected = ((warped(row[None], lags)[0] - shape) ** 2).reshape(8, BLOCK).mean(axis=1)
+    assert errors[0] == pytest.approx(expected, abs=1e-4) and errors.max() < 0.1
 
 
 def key_bytes_found(path):

@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 
 from leaklab.analysis import _native
-from leaklab.analysis.attacks.spa.attack import pooled
-from leaklab.analysis.attacks.spa.classes import kinds_of, smooth
 from leaklab.analysis.attacks.spa.grammar import number_of, style_of, window_bits
-from leaklab.analysis.attacks.spa.timing import labellings_of
+from leaklab.analysis.attacks.spa.sequences import kinds_of, likeliest_sequences, smooth
+from leaklab.analysis.attacks.spa.vote import pooled
 from leaklab.analysis.keys.completion import complete, complete_ends
 from leaklab.analysis.keys.rsa import PublicKey
 from leaklab.capture import generate_key
@@ -39,6 +38,9 @@ def test_operations_spell_the_exponent_in_each_direction():
         ("SM" * 7 + "SSSSM" * 63, "regular", 4),
         (("SM" * 7 + "SSSSM" * 31) * 2, "regular", 4),
         ("SSSSM" * 12 + "SSSS" + "SSSSM" * 50, "uneven", 4),
+        ("SSSSM" * 60 + "SSSS" + "SSSSM", "uneven", 4),
+        ("SSSSM" * 60 + "SSSS" * 2, "uneven", 4),
+        ("SMS" + "SM" * 60, "uneven", 1),
         ("".join(Random(2).choices(["S" * 7 + "M", "S" * 10 + "M"], k=60)), "unknown", 0),
     ],
     ids=lambda value: str(value)[:14],
@@ -74,36 +76,26 @@ def test_cuts_that_share_a_doubt_keep_it():
     assert pooled(np.array([[1.0, 0], [0, 1]]), np.ones(2)) == pytest.approx([0.5, 0.5])
 
 
-@pytest.mark.parametrize(
-    ("times", "operations"),
-    [
-        ([30, 70, 66, 30], "MSSMS"),
-        ([40, 80, 41, 95, 90, 40, 85, 40], "MSMSSMSMS"),
-        ([30, 70, 30], None),  # as likely by chance
-        ([70, 70, 66, 30], None),  # the last may lead to other work
-        ([30, 70, 30, 30, 70, 30, 70, 30], None),  # a final subtraction
-        ([30, 34, 30, 34, 30, 34, 30], None),
-    ],
-)
-def test_the_times_of_a_few_junctions_label_them_or_keep_silent(times, operations):
-    found = [each.multiplies.tolist() for each in labellings_of(np.array(times))[:1]]
-    assert found == ([flags(operations).tolist()] if operations else [])
-
-
 def test_forward_backward_sums_over_every_sequence():
-    rng = np.random.default_rng(0)
-    bodies, junctions, weights = rng.normal(size=(6, 2)), rng.normal(size=(5, 3)), {}
+    junctions, weights = np.random.default_rng(0).normal(size=(5, 3)), {}
     for labels in map(np.array, product((0, 1), repeat=6)):
         if not np.any(labels[1:] & labels[:-1]):
             kinds = kinds_of(labels.astype(bool))
-            fit = bodies[range(6), labels].sum() + junctions[range(5), kinds].sum()
+            fit = junctions[range(5), kinds].sum()
             weights[tuple(labels)] = np.exp(fit) * np.prod(np.array([0.7, 0.3, 1])[kinds]) / 2
-    odds, likelihood = smooth(bodies, junctions, 0.3)
+    odds, likelihood = smooth(junctions, 0.3)
     total = sum(weights.values())
     chances = sum(np.array(labels) * weight for labels, weight in weights.items()) / total
-    assert likelihood == pytest.approx(np.log(total)) and odds == pytest.approx(
-        np.log(chances / (1 - chances))
-    )
+    assert likelihood == pytest.approx(np.log(total))
+    assert odds == pytest.approx(np.log(chances / (1 - chances)))
+
+
+def test_the_likeliest_sequence_leaves_out_the_other_work_about_it():
+    loop = flags("SMSSSMSMS")
+    inside = np.where(kinds_of(loop)[:, None] == np.arange(3), 4.0, -9)
+    junctions = np.pad(inside, [(3, 2), (0, 0)], constant_values=-5)
+    best = likeliest_sequences(junctions, junctions)[0]
+    assert (best.start, best.multiplies.tolist()) == (3, loop.tolist())
 
 
 def test_the_path_follows_chains_and_leaves_them_for_the_background():

@@ -20,9 +20,10 @@ def outcomes(cases, **hints):
     return exact, sum(result.readings[:1] == [true] for result, true in results)
 
 
-def test_the_arduino_exponents_with_no_window_and_no_wrong_claim(shared):
-    exact, likeliest = outcomes(recordings(shared / "recordings/rsa-arduino"))
-    assert exact >= 10 and likeliest >= 13
+def test_the_arduino_exponents_with_no_window_and_no_wrong_claim_wherever_the_trace_starts(shared):
+    cases = list(recordings(shared / "recordings/rsa-arduino"))
+    found = [outcomes((name, trace[shift:], true) for name, trace, true in cases) for shift in (0, 4, 7)]
+    assert np.mean(found, axis=0).min() >= 13
 
 
 def test_a_tight_window_may_have_cut_the_loop_until_its_bits_are_given(shared):

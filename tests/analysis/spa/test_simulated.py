@@ -7,10 +7,6 @@ import pytest
 import leaklab
 from benchmarks.implementations import noisy
 from leaklab.analysis import plot_spa, spa
-from leaklab.analysis.attacks.spa.rows import Rows
-from leaklab.analysis.attacks.spa.swaps import order_odds
-from leaklab.analysis.segmentation.operations import Cut
-from leaklab.analysis.signal.decimation import Decimation
 from leaklab.capture import generate_key, write_key
 from leaklab.traces import InputError
 from tests.analysis.spa import simulated, synthetic
@@ -54,31 +50,21 @@ def test_an_operation_lost_beside_a_deep_step_from_idling_makes_no_wrong_claim()
 
 
 @pytest.mark.parametrize("seed", [11, 14, 20, 22])
-def test_operations_that_heavy_noise_has_cut_out_of_order_make_no_wrong_claim(seed):
+def test_operations_that_heavy_noise_could_put_out_of_order_make_no_wrong_claim(seed):
     trace, key = simulate(seed=seed)
     result = spa(noisy(trace, seed, 3.2))
     assert result.exponent in (None, key.d) and result.verdict != "resists"
+
+
+def test_heavy_noise_does_not_hide_routines_that_keep_time():
+    trace, key = simulate(seed=11)
+    assert spa(noisy(trace, 1, 2.5)).exponent == key.d
 
 
 def test_doubt_about_the_order_does_not_hand_the_vote_to_a_wrong_cut():
     exponent = 0x859A_0204_329B_6DA7
     trace = synthetic.trace_of(synthetic.left_to_right(exponent), 200, 300, 300, noise=1.5, seed=267)
     assert spa(trace).exponent in (None, exponent)
-
-
-def test_outlines_speak_against_a_square_and_a_multiplication_that_have_swapped_lengths():
-    operations = synthetic.left_to_right(0xC51E_4753_AFDE_C1E6)
-    trace = synthetic.trace_of(operations, noise=1)
-    rows, marked = Rows(trace, Decimation.read(trace)), np.array([each == "M" for each in operations])
-
-    def cut_of(marked):
-        edges = np.append(0.0, np.cumsum(np.where(marked, 116, 100)))
-        return Cut(edges[:-1], edges[1:], (False, False))
-
-    at, swapped = operations.index("SSMSS") + 2, marked.copy()
-    swapped[at : at + 2] = False, True
-    right, wrong = (order_odds(rows, cut_of(each), each, noise=1) for each in (marked, swapped))
-    assert right.min() > 8 and wrong.argmin() == at and wrong[at] < -8
 
 
 def test_the_public_exponent_is_no_secret_and_so_is_not_confirmed():

@@ -60,3 +60,9 @@ def test_a_sliding_window_shows_bits_that_the_public_key_completes():
         shown in ("x", true) for shown, true in zip(bare.pattern[-110:], f"{key.d:b}"[-110:], strict=True)
     )
     assert spa(trace, public_key=(key.n, key.e)).exponent == key.d
+
+
+def test_a_branch_that_a_sparse_key_seldom_takes_is_not_regular(shared):
+    program = Program(shared / "cases/exponentiations.c", "always", 64)
+    trace = record(program, 1, leaklab.open_bench(model="xmega").model, 0x8000_0001_0000_0401)[0]
+    assert spa(trace).loop != "regular"

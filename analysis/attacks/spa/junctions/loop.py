@@ -1,0 +1,79 @@
+"""A loop whose operations were told apart by their junctions."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ....signal.arrays import Flags, Floats, Integers
+from ....signal.warp import BLOCK
+from ..loop import Loop
+from ..sequences import Sequence
+from .measuring import Junctions
+
+SURE = 8.0  # log odds of a label
+
+_SHORTEST = np.array(
+    [0.03, 0.09, 0.88]
+)  # which kind of junction is; that after a multiplication tests no bit
+_UNEQUAL = 0.08  # lengths that differ by less do not decide the classes
+_FOREIGN = -2.5  # nats
+_HEAVY = 0.7  # the share of noise in a trace's variance
+
+
+@dataclass(frozen=True)
+class CutLoop(Loop):
+    junctions: Junctions
+    evidence: float  # log likelihood of this order of junctions, over any order
+    block: int  # in which the kinds differ
+    mixed: float  # the share of their code in which two junctions of one kind differ
+    differ: float  # and two of different kinds
+    forced: int = 0  # junctions that do not suit the kind that the order gives them
+
+    @property
+    def offset(self) -> float:
+        """How many samples past the cut's boundaries the kinds differ."""
+        return (self.block * BLOCK - len(self.junctions.mean) / 2) * self.junctions.step
+
+    @property
+    def two_routines(self) -> bool:
+        return bool(
+            self.differ > self.mixed + 0.15
+            and self.lengths[1] > 0.95 * self.lengths[0]
+            and self.best.multiplies[2:].any()
+        )
+
+    @cached_property
+    def works(self) -> Flags:
+        """Also those that adjoin a junction of the loop."""
+        known = np.pad(self.likelihoods.max(axis=1) > 2, 1)
+        return (self.routine > -1.5) | known[1:] | known[:-1]
+
+    @property
+    def sure(self) -> bool:
+        """Whether another cut has nothing to add."""
+        return not self.slips(self.best) and np.abs(self.odds(self.best)[2:-2]).min(initial=np.inf) > SURE / 2
+
+    @property
+    def swappable(self) -> bool:
+        """In heavy noise a cut can give two neighbours each other's lengths, which then vouch for their
+        classes."""
+        noisy = self.junctions.variance > _HEAVY * self.junctions.total
+        return noisy and bool(np.ptp(np.log(self.lengths)) > _UNEQUAL)
+
+    def slips(self, sequence: Sequence) -> int:
+        """A junction that is none of the loop's may hide other work, or join two loops."""
+        return super().slips(sequence) + int(
+            np.sum(self.likelihoods[sequence.junctions][3:-2].max(axis=1) < _FOREIGN)
+        )
+
+    def offset_at(self, end: int) -> float:
+        return -self.offset if end else self.offset
+
+
+def by_times(kinds: Integers, times: Floats) -> float:
+    """The log odds that code is so written that junctions of these kinds take these times."""
+    sizes = np.bincount(kinds, minlength=3)
+    usual = np.where(sizes, np.bincount(kinds, times, 3) / sizes.clip(1), np.inf)
+    return math.log(_SHORTEST[usual <= usual.min() + 1].mean() / _SHORTEST[sizes > 0].mean())

@@ -1,0 +1,106 @@
+"""A long loop. Its classes are learnt, and its ends are where the junctions stop recurring."""
+
+import numpy as np
+from scipy.special import xlogy
+
+from ....signal.arrays import Floats, Integers
+from ..sequences import kinds_of, likeliest_sequences, smooth
+from .classes import Labelling, in_any_order
+from .loop import SURE, CutLoop, by_times
+from .measuring import Junctions
+from .sameness import compare
+
+_ON_ONE = 0.3  # the probability that the first operation works on 1, and looks it
+_ANOTHER = 60  # nats for multiplications that share nothing with the squares
+_CORE, _EXAMPLES = 12, 7  # junctions of each kind by which the others are judged; and with which compared
+_ENDS = 10  # junctions at an end that may be other work; twice as many before the loop
+
+
+def long_loop(junctions: Junctions, family: list[Labelling]) -> CutLoop:
+    """The labels say what each junction is. Those at the ends, and any odd ones, must also recur in the
+    core."""
+    labelling = family[0]
+    every, kinds = np.arange(len(junctions)), kinds_of(labelling.multiplies)
+    inward = np.argsort(np.abs(every - len(every) / 2))
+    members = [
+        inward[(kinds[inward] == kind) & (labelling.likelihoods[inward, kind] > 0)] for kind in range(3)
+    ]
+    members = [each[: np.clip(np.isin(each, inward[: len(every) // 2]).sum(), 4, _CORE)] for each in members]
+    core, examples = np.concatenate(members), np.concatenate([each[:_EXAMPLES] for each in members])
+    doubts = np.abs(smooth(labelling.likelihoods, 0.5)[0])
+    doubtful = np.flatnonzero(np.minimum(doubts[1:], doubts[:-1]) < SURE)[:_ENDS]
+    checked = np.unique(np.concatenate([core, doubtful, every[: 2 * _ENDS], every[-_ENDS:]]))
+    found, central, options = compare(junctions, examples, checked), np.isin(checked, core), []
+    for labelling in family:
+        kinds = kinds_of(labelling.multiplies)
+        recurs, zone = found.recurring(kinds[examples], kinds[checked], central, _ON_ONE)
+        typical = recurs[0][central, kinds[checked][central]].mean()
+        best = labelling.likelihoods.max(axis=1, keepdims=True)
+        both = np.zeros((2, len(every), 3)) + max(0, typical)
+        both[:, checked] = recurs
+        both += (
+            labelling.likelihoods
+            - best
+            + best.clip(-1, max(0, 1.2 - typical / 2))
+            + np.where(
+                both[0].max(axis=1, keepdims=True) < 2,
+                junctions.inside,
+                junctions.works[1:, None].clip(-6, -2) + 2,
+            )
+        )
+        times = found.times(zone)[central]
+        habit = by_times(kinds[checked][central], times)
+        habit += _ANOTHER * junctions.unlike_squares(labelling.multiplies)
+        # The labels were fitted, and a few per cent of their likelihood mean nothing.
+        options.append(
+            (
+                labelling.gain / (1 + family[0].gain / 16) + 4 * typical + habit,
+                labelling,
+                both,
+                zone,
+                recurs[0],
+            )
+        )
+    options.sort(key=lambda each: -each[0])
+    sequences = []
+    for fit, _, both, _, _ in (each for each in options if each[0] > options[0][0] - 10):
+        own = likeliest_sequences(*both)
+        sequences += [each._replace(score=each.score - own[0].score + fit) for each in own]
+    _, labelling, (likelihoods, _), zone, recurs = options[0]
+    span, marked = likelihoods[sequences[0].junctions], sequences[0].multiplies
+    order = smooth(span, marked.sum() / max(2 * marked.sum(), np.sum(~marked)))[1] - in_any_order(
+        span, kinds_of(marked)
+    )
+    kinds = kinds_of(labelling.multiplies)
+    mixed = found.mixed(kinds[examples], np.where(central, kinds[checked], -1))
+    sequences.sort(key=lambda each: -each.score)
+    evidence = min(
+        order,
+        labelling.gain / 2,
+        len(span) * _told(recurs[central], kinds[checked][central], kinds_of(marked)),
+    )
+    forced = int(np.sum(labelling.likelihoods[np.arange(len(kinds)), kinds][sequences[0].junctions] < -1))
+    return CutLoop(
+        junctions.source,
+        junctions.edges,
+        junctions.works,
+        sequences,
+        likelihoods,
+        labelling.separation,
+        junctions,
+        evidence,
+        found.middles[zone],
+        *mixed,
+        forced,
+    )
+
+
+def _told(recurs: Floats, kinds: Integers, every: Integers) -> float:
+    """What one zone tells of the order, in nats for each junction. Any trait of an operation shows at both of
+    its junctions, so three kinds count only if one zone shows them."""
+    shares = np.bincount(every, minlength=3) / len(every)
+    seen = np.exp(recurs) * shares
+    told = np.log(seen[np.arange(len(seen)), kinds].clip(1e-9) / seen.sum(axis=1))
+    means = np.bincount(kinds, told, 3) / np.bincount(kinds, minlength=3).clip(1)
+    bits = xlogy(shares[:2], shares[:2] / (shares[:2].sum() + 1e-12)).sum()
+    return float(shares @ means - xlogy(shares, shares).sum() + bits)

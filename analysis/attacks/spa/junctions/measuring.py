@@ -1,0 +1,282 @@
+"""What can be measured about the junction between two operations.
+
+Squares and multiplications are often one routine. Then only the few instructions between two calls tell them
+apart, so junctions are brought into step at one scale after another, and compared cycle by cycle.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import uniform_filter1d
+
+from ....segmentation.operations import Cut
+from ....signal.arrays import Flags, Floats, Integers
+from ....signal.matching import correlations, distances
+from ....signal.warp import BLOCK, warp, warped
+from ..rows import Rows, middle
+
+FEW = 36  # operations; so few are all compared with each other, and no classes are learnt
+
+WHOLE = 4  # measurements come first: the lengths of the operations on either side, and then their shapes
+_COARSEST = 96  # frames in an operation, at least
+_ZOOM = 4  # from one scale to the next
+_SIDE = 96  # frames on each side of a junction by which it is brought into step
+_REACH = 7  # frames by which it may lie off the place that the scale before gave it
+_SMOOTH = 0.4  # of the correlation of slopes two frames apart: if so much is left at four, half the frames do
+_WIDEST = 2048  # frames about a junction that are compared
+_BAND = 96  # frames by which a branch may move what follows it
+_SAMPLE = 64  # junctions from which a mean is taken
+_DATA = 0.04  # of a signal's variance: what the data alone may change, though a few junctions do not show it
+_EXAMPLES = 6  # junctions in a row hold every kind, up to a window of 5 bits
+_SLIVER = 0.12  # of an operation; less at the end of a trace is not one
+_LONG = 1.3  # over the usual length
+_MENDED = 12  # junctions at the start that are checked
+_FAR = 3.0  # frames; beyond them it matters little how much a time differs
+_LENGTH = 0.02  # of an operation: the least error of its length
+
+
+@dataclass(frozen=True)
+class Junctions:
+    edges: Floats  # of the operations, in samples; all but the first and the last are junctions
+    source: Rows
+    step: int  # samples in a frame
+    rows: Floats  # the frames about each junction, with `band` to spare on each side
+    band: int
+    total: float  # their variance
+    mean: Floats
+    variance: float  # about the mean, once they are aligned with it
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @classmethod
+    def of(cls, source: Rows, cut: Cut, wide: bool) -> "Junctions":
+        period, samples = cut.period, source.scales.samples
+        anchors, step = _anchors(cut, samples), _finest(source, cut)
+        coarse = 1 << max(0, int(np.log2(period / _COARSEST)))
+        while coarse > step:
+            anchors = _in_step(source, anchors, coarse, int(min(_SIDE, period / coarse / 3)))
+            if (
+                wide and len(cut) > FEW and min(period, _WIDEST * coarse) > 3 * _WIDEST * step
+            ):  # the calls lie where no row repeats
+                width = int(min(period / coarse, _WIDEST))
+                some = source.read(
+                    (anchors[middle(len(anchors), _SAMPLE)] / coarse).astype(int) - width // 2, width, coarse
+                )
+                anchors += (BLOCK * (_novelty(some.mean(axis=0), 0).argmax() + 0.5) - width // 2) * coarse
+            coarse //= _ZOOM
+        anchors = anchors[(anchors > 0) & (anchors < samples)]
+        width = max(1, round(min(_WIDEST * (3 if wide else 1), period / step) / BLOCK / 2)) * 2 * BLOCK
+        band = max(2, min(_BAND, int(period / step / 3)))
+
+        def read(anchors: Floats, band: int) -> Floats:
+            rows = source.read(
+                np.round(anchors / step).astype(int) - width // 2 - band, width + 2 * band, step
+            )
+            return rows - uniform_filter1d(rows, 4 * BLOCK + 1, axis=1)
+
+        some = read(anchors[middle(len(anchors), min(_SAMPLE, 2 + len(anchors) // 2))], band)
+        total = float(np.median(some.var(axis=1))) + 1e-12
+        frames = warped(some, warp(some, some[len(some) // 2, band:-band], 0.6 * total)[0])
+        variance = float(np.median(frames.var(axis=0))) + _DATA * total
+        anchors = _mended(anchors, read, some[middle(len(some), 4), band:-band], variance, step, band)
+        first, last = (
+            room if room < 1.5 * period else period for room in (anchors[0], samples - anchors[-1])
+        )
+        edges = np.concatenate([[anchors[0] - first], anchors, [anchors[-1] + last]])
+        return cls(edges, source, step, read(anchors, band), band, total, frames.mean(axis=0), variance)
+
+    @cached_property
+    def lengths(self) -> Floats:
+        return np.diff(self.edges).clip(1)
+
+    @cached_property
+    def lags(self) -> Integers:
+        """Of each junction's blocks, against the mean."""
+        return warp(self.rows, self.mean, self.variance)[0]
+
+    @cached_property
+    def bodies(self) -> Floats:
+        """Coarse frames of each operation."""
+        period = np.median(self.lengths)
+        step = 1 << max(0, int(np.log2(period / _COARSEST)))
+        frames = self.source.read((self.edges[:-1] / step).round().astype(int), int(period / step), step)
+        return frames - uniform_filter1d(frames, _COARSEST // 2, axis=1)
+
+    def against(self, examples: Integers, others: Integers) -> tuple[Integers, Floats]:
+        """Lags, and errors over the frames' variance: examples x others x blocks."""
+        lags, errors = _warps(self.rows[others], self.rows[examples, self.band : -self.band], self.variance)
+        errors[examples[:, None] == others] = np.inf  # that an example matches itself says nothing
+        return lags, np.minimum(errors / self.total, 4)
+
+    @cached_property
+    def examples(self) -> Integers:
+        return np.arange(len(self))[middle(len(self), min(_EXAMPLES, 1 + len(self) // 2))]
+
+    @cached_property
+    def matches(self) -> tuple[Integers, Floats]:
+        return self.against(self.examples, np.arange(len(self)))
+
+    @cached_property
+    def works(self) -> Floats:
+        """For each operation, the log odds that it begins or ends with the code of one in the middle."""
+        errors, some = self.matches[1].min(axis=0), self.rows[self.examples]
+        # Other code matches about as well as this does backwards.
+        other = (
+            _warps(some, some[:, self.band : -self.band][:, ::-1], self.variance)[1].min(axis=0) / self.total
+        )
+        usual, other = np.quantile(errors[self.examples], 0.6), np.median(other)
+        limit = min(3 * usual + 0.02, (2 * usual + other) / 3 if other > usual else usual)
+        tails, heads = (side.mean(axis=1) for side in np.array_split(errors < limit, 2, axis=1))
+        shares = np.maximum(np.append(tails, 0), np.append(0, heads)) / np.median([tails, heads]).clip(0.3)
+        return np.clip(14 * (shares - 0.4), -6, 6)
+
+    @cached_property
+    def inside(self) -> Floats:
+        """For each junction and each kind, the log odds against it if it adjoins other code: in mid-loop, and
+        after a first operation, which may work on 1."""
+        before, after = self.works[:-1].clip(max=0), (self.works[1:] - 2).clip(max=0)
+        return np.minimum([before, 0.4 * before], after)[..., None] + np.zeros(3)
+
+    def unlike_squares(self, multiplies: Flags) -> float:
+        """From 0 if these operations begin as the others do, to 1 if those alone are one routine. The
+        boundaries about a longer routine can be so far off that a square seems to be it."""
+        deep = np.flatnonzero(np.convolve(multiplies, np.ones(3), "same") == 0)
+        deep = deep[np.abs(deep / len(multiplies) - 0.5) < 0.3]
+        if len(deep) < 4:
+            return 0.0
+        square, multiply = (self.bodies[each].mean(axis=0) for each in (deep, multiplies))
+        return max(0, 0.9 - correlations(np.pad(multiply, 3), square, 0).max())
+
+    def once(self) -> Floats:
+        """For each block, from 0 if its code comes again about the same junction, as an inner loop's does, to
+        1."""
+        nearest = np.median([_novelty(row, self.band) for row in self.rows[self.examples[:3]]], axis=0)
+        low, high = np.quantile(nearest, 0.3), np.quantile(nearest, 0.98)
+        return ((nearest - low) / (high - low + 1e-9)).clip(0, 1)
+
+    @cached_property
+    def measurements(self) -> Floats:
+        """A row for each junction, in units of the least error. How far it is from each of a few examples, in
+        each stretch, tells most. Times hold up better in noise."""
+        bodies = self.bodies - self.bodies.mean(axis=0)
+        spreads, axes = np.linalg.svd(bodies[middle(len(bodies), 2 * _SAMPLE)], full_matrices=False)[1:]
+        shapes = bodies @ axes[0] / (spreads[1] / min(len(bodies), 2 * _SAMPLE) ** 0.5 + 1e-9)
+        found = [sliding_window_view(each, 2) for each in (np.log(self.lengths) / _LENGTH, shapes)]
+        for half in (1, 2, 8):
+            times = across(self.lags, half)[:, ::half]
+            found.append(_FAR * np.arcsinh((times - np.median(times, axis=0)) / _FAR))
+        for example, lags, errors in zip(self.examples, *self.matches, strict=True):
+            errors = np.minimum(errors * (self.total / 2 / self.variance), 4)
+            for half in (1, 2, 4):
+                far = 2 * half * uniform_filter1d(errors, 2 * half)[:, ::half]
+                far += np.minimum(0.4 * np.abs(across(lags, half)[:, ::half]), 1.5)
+                far[example] = far.min(axis=0)
+                found.append(4 * far / half**0.5)
+        strange = uniform_filter1d(self.matches[1], 4, axis=2)[..., ::2].min(axis=0) * (
+            self.total / 2 / self.variance
+        )
+        found.append(8 * strange.clip(max=4))
+        values = np.hstack(found, dtype=np.float32)
+        return (values - values.mean(axis=0))[
+            :, (np.ptp(values[1:-1], axis=0) > 3) | (np.arange(values.shape[1]) < WHOLE)
+        ]
+
+
+def _finest(source: Rows, cut: Cut) -> int:
+    """The samples in a frame: 1, unless the scope was much faster than the target."""
+    step = 1
+    while cut.period > 4 * _COARSEST * step:
+        frames = source.read(np.array([int(cut.starts[len(cut) // 2] / step)]), 4 * _WIDEST, step)[0]
+        steps = np.diff(frames)
+        own, *near = (
+            steps[lag:] @ steps[: len(steps) - lag] for lag in (0, 2, 3, 4)
+        )  # white noise is in 0 and 1
+        if near[0] < 0.03 * own or min(near[1:]) < _SMOOTH * near[0]:
+            break
+        step *= 2
+    return step
+
+
+def _anchors(cut: Cut, samples: int) -> Floats:
+    """With room for operations that the cut has missed at each end."""
+    edges, more = np.unique([cut.starts, cut.stops]), cut.period * np.arange(1, 2)
+    edges = np.concatenate([edges[0] - more[::-1], edges, edges[-1] + more])
+    return edges[(edges > _SLIVER * cut.period) & (edges < samples - _SLIVER * cut.period)]
+
+
+def _mended(
+    anchors: Floats,
+    read: Callable[[Floats, int], Floats],
+    shapes: Floats,
+    variance: float,
+    step: int,
+    band: int,
+) -> Floats:
+    """A cut can miss a junction by a turn of an inner loop, or wholly if an operation is quick. So those that
+    match no example are sought again nearby, and one more in each operation that is too long."""
+
+    def misfits(anchors: Floats, band: int) -> tuple[Floats, Floats]:
+        lags, errors = _warps(read(anchors, band), shapes, variance)
+        errors = np.minimum(errors / variance, 8).mean(axis=2)
+        errors[errors < 1e-6] = 8  # itself
+        best = errors.argmin(axis=0), np.arange(len(anchors))
+        return errors[best], anchors + step * np.median(lags[best][:, middle(lags.shape[2], 3)], axis=1)
+
+    lengths, every = np.diff(anchors), np.arange(len(anchors))
+    period, ordered = np.median(lengths), np.sort(lengths)
+    # They lie at the ends, or beside an operation whose length no other has.
+    lone = np.diff(ordered, prepend=0)[1:].clip(max=np.diff(ordered, append=np.inf)[1:])
+    odd = np.argsort(lengths)[1:][np.argsort(-lone)[: _MENDED // 2]]
+    doubtful = np.unique(np.concatenate([every[:_MENDED], every[-_MENDED // 2 :], odd, odd + 1]))
+    low, usual = np.quantile(
+        misfits(anchors[middle(len(anchors), min(12, 2 + len(anchors) // 2))], band)[0], [0.2, 0.7]
+    )
+    errors, slack = misfits(anchors[doubtful], band)[0], max(usual - low, 0.1 * usual)
+    poor, errors = doubtful[errors > usual + 1.5 * slack], errors[errors > usual + 1.5 * slack]
+    long = np.flatnonzero(lengths > _LONG * np.quantile(lengths, 0.75))[:_MENDED]
+    if not len(tried := np.append(anchors[poor], anchors[long] + lengths[long] / 2)):
+        return anchors
+    better, moved = misfits(tried, min(_WIDEST, int(0.4 * period / step)))
+    before = np.append(errors, np.full(len(long), usual + 5 * slack))
+    nearest = np.abs(moved[:, None] - np.append(anchors, tried)).min(axis=1)
+    # In mid-loop one of a rare kind matches no example either, and must not go to a place that half does.
+    sure = np.append((poor > 0) & (poor < len(anchors) - 1), long < 0)
+    most = np.where(sure, usual + 1.5 * slack, before - np.maximum(slack, 0.3 * (before - usual)))
+    gains = (better < most) & (np.abs(moved - tried) <= nearest)
+    return np.sort(np.append(np.delete(anchors, poor[gains[: len(poor)]]), moved[gains]))
+
+
+def _novelty(row: Floats, band: int) -> Floats:
+    """For each block, its least error against any other place in the row."""
+    places = np.arange(band - BLOCK // 2, len(row) - band - BLOCK, BLOCK).clip(0)
+    errors = distances(row.take(places[:, None] + np.arange(2 * BLOCK), mode="clip"), row)
+    np.put_along_axis(errors, (places[:, None] + np.arange(-4, 5)).clip(0, errors.shape[1] - 1), np.inf, 1)
+    return errors.min(axis=1)
+
+
+def _warps(rows: Floats, shapes: Floats, variance: float) -> tuple[Integers, Floats]:
+    """With shapes that are as noisy as the rows."""
+    lags, errors = zip(*(warp(rows, each, 2 * variance) for each in shapes), strict=True)
+    return np.array(lags), np.array(errors)
+
+
+def across(lags: Integers, half: int) -> Integers:
+    """By how many frames the lag grows from `half` blocks before each block to as many after it."""
+    at = np.arange(lags.shape[-1])
+    return lags[..., (at + half).clip(max=at[-1])] - lags[..., (at - half).clip(0)]
+
+
+def _in_step(source: Rows, anchors: Floats, step: int, side: int) -> Floats:
+    """Each anchor moved until the frames about it best match the others'."""
+    starts = np.round(anchors / step).astype(int)
+    wide = source.read(starts - side - _REACH, 2 * (side + _REACH), step)
+    windows = sliding_window_view(wide - uniform_filter1d(wide, side | 1), 2 * side, axis=1)
+    best = np.full(len(wide), _REACH)
+    for _ in range(2):
+        mean = windows[np.arange(len(wide)), best].mean(axis=0)
+        best = np.einsum("ijk,k->ij", windows, mean).argmax(axis=1)
+    return (starts + best - _REACH) * float(step)

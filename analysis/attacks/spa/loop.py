@@ -1,0 +1,83 @@
+"""Pieces of a trace, read as a loop of squares and multiplications with other work about it."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...signal.arrays import Flags, Floats
+from .rows import Rows
+from .sequences import Sequence, smooth
+
+_FRAMED = 0.05  # of an operation: by so much a trigger misses its end
+_USUAL = 4.0  # log odds that an operation runs the loop's code
+
+
+@dataclass(frozen=True)
+class Loop:
+    source: Rows
+    edges: Floats  # of the pieces
+    routine: Floats  # for each, the log odds that it runs the loop's code
+    sequences: list[Sequence]  # the likeliest first
+    likelihoods: Floats  # of each junction as each kind, over that of other work
+    separation: float  # of the kinds, in standard deviations
+
+    @cached_property
+    def best(self) -> Sequence:
+        return next((each for each in self.sequences if each.multiplies.any()), self.sequences[0])
+
+    @cached_property
+    def lengths(self) -> Floats:
+        """The usual samples of a square and of a multiplication."""
+        return usual_lengths(np.diff(self.edges).clip(1)[self.best.span], self.best.multiplies)
+
+    @cached_property
+    def spread(self) -> float:
+        """By what share the length of an operation usually varies."""
+        return float(np.median(np.abs(self.stretches(self.best) - 1)))
+
+    @property
+    def uneven(self) -> bool:
+        return self.spread > 0.008
+
+    @cached_property
+    def works(self) -> Flags:
+        """Whether each piece is an operation, of the loop or of other work."""
+        return self.routine > -1.5
+
+    def odds(self, sequence: Sequence) -> Floats:
+        """Each operation's log odds of being a multiplication, if the loop starts and stops so."""
+        return smooth(self.likelihoods[sequence.junctions], 0.5)[0]
+
+    def stretches(self, sequence: Sequence) -> Floats:
+        """Each operation's length, over the usual one of its class."""
+        return np.diff(self.edges).clip(1)[sequence.span] / self.lengths[sequence.multiplies.astype(int)]
+
+    def slips(self, sequence: Sequence) -> int:
+        """How often an operation may have been missed or imagined. The first two work on other data."""
+        lengths = self.stretches(sequence)[2:-1]
+        # One that is lost makes its two neighbours longer by half.
+        return int(np.sum(lengths > 1.42) + np.sum(lengths[1:] + lengths[:-1] < 1.3))
+
+    def unusual(self, at: int) -> bool:
+        """Whether an operation looks as if it worked on 1."""
+        return bool(self.routine[at] < _USUAL)
+
+    def offset_at(self, end: int) -> float:
+        """By how many samples the operation at this end may really reach farther than its edges say."""
+        return 0.0
+
+    def framing(self, spare: float, end: int) -> float:
+        """How well it suits a trigger that so much of an operation is left over at this end of the trace, as
+        a probability density. It is infinite if the trace plainly goes on."""
+        error = math.hypot(_FRAMED, 1.5 * self.spread)
+        return (
+            math.inf if spare > 3 * _FRAMED else math.exp(-((min(spare, 0) / error) ** 4) / 2) / _FRAMED / 2.2
+        )
+
+
+def usual_lengths(lengths: Floats, marked: Flags) -> Floats:
+    return np.array(
+        [np.sort(lengths[each])[each.sum() // 2] if each.any() else 1 for each in (~marked, marked)]
+    )

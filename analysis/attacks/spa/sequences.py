@@ -1,0 +1,99 @@
+"""Sequences of squares and multiplications, in which no multiplication follows another."""
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from ...signal.arrays import Flags, Floats, Integers
+
+_BEAM = 96
+_HOPELESS = 22.0  # nats behind the best
+_FIRST = 0.05  # the weight, among a kind's junctions so far, of one that is like none of them
+_ONES, _ZEROS = 1.0, 1.5  # the bits that are counted before any is seen
+
+
+class Sequence(NamedTuple):
+    score: float  # a log likelihood, over that of other work
+    start: int  # its first operation in the cut
+    multiplies: Flags
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.multiplies)
+
+    @property
+    def span(self) -> slice:
+        return slice(self.start, self.stop)
+
+    @property
+    def junctions(self) -> slice:
+        return slice(self.start, self.stop - 1)
+
+
+def kinds_of(multiplies: Flags) -> Integers:
+    """Of the junctions: 0 between squares, 1 before a multiplication, 2 after one."""
+    return np.minimum(2, multiplies[1:] + 2 * multiplies[:-1])
+
+
+def smooth(likelihoods: Floats, rate: float) -> tuple[Floats, float]:
+    """Forward-backward: each operation's log odds of being a multiplication, and the whole log likelihood.
+    A multiplication follows a square at this `rate`."""
+    steps = (np.exp(likelihoods) * [1 - rate, rate + 1e-9, 1]).tolist()
+    forward, backward, scales = [1.0], [1.0], []
+    for stay, rise, fall in steps:
+        scales.append(stay + fall * forward[-1])
+        forward.append(rise / scales[-1])
+    for stay, rise, fall in steps[::-1]:
+        backward.append(fall / (stay + rise * backward[-1]))
+    likelihood = np.log(scales).sum() + math.log((1 + forward[-1]) / 2)
+    return np.log(forward) + np.log(backward[::-1]), float(likelihood)
+
+
+def likeliest_sequences(
+    likelihoods: Floats, first: Floats, *, recurs: Floats | None = None
+) -> list[Sequence]:
+    """With their starts and stops, by a beam search; the best first. `likelihoods` are those of each junction
+    as each kind, over that of other work, and `first` the same if it is the first of a loop.
+
+    Where the junctions are too few to learn the kinds from, `recurs` has the likelihood ratio of each two
+    being the same code. A junction is then foretold by those that the sequence has given its kind so far.
+    """
+    count = len(likelihoods)
+    scores, starts, labels = np.zeros(0), np.zeros(0, int), np.zeros((0, count + 1), bool)
+    seen = np.zeros((0, 3, 1 + count * (recurs is not None)))  # each kind's number, and its sums of `recurs`
+    ended: deque[tuple[float, int, Floats, np.ndarray, Flags]] = deque()
+    for at in range(count):
+        scores, starts = np.append(scores, [0, -0.5]), np.append(starts, [at, at])
+        labels = np.concatenate([labels, np.zeros((2, count + 1), bool)])
+        seen = np.concatenate([seen, np.zeros((2, *seen.shape[1:]))])
+        labels[-1, at] = True
+        # After a square comes a bit, at the rate so far. After a multiplication comes a square.
+        odds = (seen[:, :2, 0] + [_ZEROS, _ONES]) / (seen[:, :2, 0].sum(axis=1)[:, None] + _ZEROS + _ONES)
+        moves = np.column_stack([np.log(odds), np.zeros(len(odds))]) + likelihoods[at]
+        moves[-2:] += first[at] - likelihoods[at]
+        if recurs is not None:
+            moves += np.log((seen[..., 1 + at] + _FIRST) / (seen[..., 0] + _FIRST))
+        moves[labels[:, at, None] != [False, False, True]] = -np.inf
+        totals = (scores[:, None] + moves).ravel()
+        kept = np.argsort(-totals)[:_BEAM]
+        parents, kinds = np.divmod(kept[totals[kept] > totals[kept[0]] - _HOPELESS], 3)
+        scores, starts, labels, seen = (
+            totals[3 * parents + kinds],
+            starts[parents],
+            labels[parents],
+            seen[parents],
+        )
+        labels[:, at + 1] = kinds == 1
+        seen[np.arange(len(kinds)), kinds] += 1 if recurs is None else np.append(1, recurs[at])
+        ended.append((scores[0], at + 2, scores, starts, labels))
+        while ended[0][0] < scores[0] - _HOPELESS:
+            ended.popleft()
+    least = max((each[0] for each in ended), default=-math.inf) - _HOPELESS
+    found = [
+        Sequence(float(scores[each]), int(starts[each]), labels[each, starts[each] : stop])
+        for _, stop, scores, starts, labels in ended
+        for each in np.flatnonzero(scores > least)
+    ]
+    return sorted(found, key=lambda each: -each.score)[: 4 * _BEAM]

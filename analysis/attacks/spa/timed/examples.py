@@ -1,0 +1,119 @@
+"""Examples of one routine, against which other pieces of the trace are held sample for sample.
+
+Squares and multiplications are made of the same inner loops, so an alignment that may skip would match either
+with the other. What tells them apart is when each loop runs.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from ....signal.arrays import Floats
+from ....signal.changes import change_point
+from ....signal.matching import correlations, products
+from ..rows import Rows, middle
+
+MOST = 12  # pieces that serve as examples
+SLACK = 0.05  # of a piece: by so much it may lie off its place
+CLEAN = 0.6  # the correlation of two pieces, from which each is an example by itself
+
+_FRAMES = 16384  # in a piece, at most
+_FARTHEST = 1 << 20  # frames in which a stray is sought
+_SAME = 0.7  # of the usual correlation: the same code has more
+_ALONE = 0.9  # their correlation, where too few are at hand to show it
+
+
+@dataclass(frozen=True)
+class Examples:
+    source: Rows
+    way: int  # pieces are read from their start on if it is 1, and from their stop back if it is -1
+    step: int  # samples in a frame
+    slack: int  # in frames
+    part: int  # the first so many frames bring a piece into step
+    shape: Floats  # their mean
+    alike: float = 1.0  # the correlation of two pieces
+    usual: float = 1.0  # and of one with the mean
+    pieces: tuple[Floats, ...] = ()
+
+    @classmethod
+    def of(
+        cls, source: Rows, edges: Floats, length: float, way: int, share: float, alike: float = _ALONE
+    ) -> "Examples":
+        """Of the pieces at these edges, brought into step by this share of them. If they are too few
+        to show it, two of them are taken to be so `alike`."""
+        step, edges = 1 << int(length // _FRAMES).bit_length(), edges[middle(len(edges), MOST)]
+        slack = round(SLACK * (frames := int(length / step))) + 8
+        found = cls(source, way, step, slack, max(48, int(share * frames)), np.zeros(frames))
+        rows = np.array([found._read(each) for each in edges])
+        pieces = rows[:, slack:-slack]
+        shapes = np.broadcast_to(pieces[len(rows) // 2], pieces.shape)
+        for _ in range(3 if len(rows) > 2 else 1):
+            lags = [
+                replace(found, shape=shape)._lag(row, 0, found.part)
+                for row, shape in zip(rows, shapes, strict=True)
+            ]
+            pieces = np.array([row[lag : lag + frames] for row, lag in zip(rows, lags, strict=True)])
+            shapes = (pieces.sum(axis=0) - pieces) / len(
+                rows
+            )  # in noise, a piece would cling to its own share
+        found = replace(found, shape=pieces.mean(axis=0))
+        if len(rows) > 2:
+            # Each against the mean of the others, and from that what two of them have in common.
+            usual = np.median(np.mean(pieces * shapes, axis=1) / (shapes.std(axis=1) + 1e-9)).clip(0.02, 0.98)
+            alike = min(0.98, usual * np.median(shapes.std(axis=1)) * len(rows) / (len(rows) - 1))
+        usual = alike / (alike + (1 - alike) / len(rows)) ** 0.5
+        shape = found.shape / (found.shape.std() + 1e-9)
+        return replace(
+            found, shape=shape, alike=alike, usual=usual, pieces=tuple(pieces) if alike > CLEAN else ()
+        )
+
+    def reach(self, edge: float) -> int:
+        """How many samples from near this edge match."""
+        row, lag = self.laid(edge)
+        misfits = (
+            _SAME * self.usual * (row**2 + each**2) / 2 - row * each for each in (self.shape, *self.pieces)
+        )
+        return lag + self.step * max(map(change_point, misfits))
+
+    def fit(self, edge: float) -> tuple[float, int]:
+        """The correlation of the piece near this edge, over the usual one; and by how many samples it is
+        late. It may slip once, as where the exponent's next byte is fetched."""
+        row, size = self._read(edge), len(self.shape)
+        lags = [self._lag(row, first, size // 3) for first in (0, size - size // 3)]
+        near, far = (row[lag : lag + size] * self.shape for lag in lags)
+        at = change_point(far - near)
+        fit = float(near[:at].sum() + far[at:].sum()) / size / self.usual
+        return fit, (lags[at < 0.7 * size] - self.slack) * self.step
+
+    def stray(self, edge: float) -> float:
+        """The best fit of any piece beyond this edge."""
+        room = edge if self.way < 0 else self.source.scales.samples - edge
+        frames = int(np.clip(room / self.step, len(self.shape), _FARTHEST))
+        row = replace(self, shape=np.zeros(frames))._read(edge)
+        return float(products(row, self.shape).max()) / len(self.shape) / self.usual
+
+    def within(self, longer: "Examples") -> float:
+        """The best fit of these anywhere in those."""
+        shape = (
+            self.shape[: len(self.shape) // (ratio := longer.step // self.step) * ratio]
+            .reshape(-1, ratio)
+            .mean(axis=1)
+        )
+        return float(correlations(np.tile(longer.shape, 2), shape, 0.1).max()) / self.usual
+
+    def _read(self, edge: float) -> Floats:
+        """With the slack on each side. Data move the mean power and its swing, so both are taken out."""
+        start = round(edge / self.step) - len(self.shape) * (self.way < 0) - self.slack
+        row = self.source.read(np.array([start]), len(self.shape) + 2 * self.slack, self.step)[0, :: self.way]
+        row = row - uniform_filter1d(row, 17)
+        power = uniform_filter1d(row**2, 129)
+        return row / np.sqrt(power.clip(0.02 * power.max() + 1e-9))
+
+    def _lag(self, row: Floats, first: int, count: int) -> int:
+        part = self.shape[first : first + count]
+        return int(products(row[first : first + len(part) + 2 * self.slack], part).argmax())
+
+    def laid(self, edge: float) -> tuple[Floats, int]:
+        lag = self._lag(row := self._read(edge), 0, self.part)
+        return row[lag : lag + len(self.shape)], (lag - self.slack) * self.step

@@ -1,0 +1,176 @@
+"""From a train of marks to the whole of its loop, or to nothing if any of it fails to keep time."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ....segmentation.trains import Passes
+from ....signal.arrays import Floats, Integers
+from ..loop import Loop
+from ..rows import Rows
+from ..sequences import likeliest_sequences
+from .examples import CLEAN, SLACK, Examples
+from .operations import CHECKED, NEAR, Operations
+
+_SHORTEST = 64  # samples of an operation
+_UNEVEN = 0.45, 0.17  # by so much fits may be off 1: between the marks, and between the true edges
+_SURELY, _SAME, _DOUBTFUL = (
+    0.7,
+    0.62,
+    0.5,
+)  # fits: of an operation, at even odds, and of what may still be one
+_UNLIKE = 0.25  # by so much a multiplication must fit the squares less than they do
+_WHOLLY = 0.86  # the fit of a piece that is all of a routine
+_FOREIGN = 0.3  # and of one that shares no code with it, at most
+_GROUP = 0.38, 0.7  # a square, over a group of operations that has one
+_OTHERS = 5  # operations of other work beyond the ends; more are of a second loop, or of this one
+
+_SHARP = 20.0  # nats for a fit of 1
+_SURE, _LEAST = 6.0, 3.0  # nats: the most for being an operation, and the least for a class in mid-loop
+_ON_TIME = (
+    -1.5,
+    3.0,
+)  # nats for a multiplication at an end, if it is not called just as late as the others, or is
+_AKIN, _ALONE = (
+    0.97,
+    0.85,
+)  # probabilities of a short multiplication that runs a square's code, and of a lone one
+_CONVERSION = 0.5  # the density of a small miss, as a conversion can pass for the end of an operation
+_ODDITY = 4.0  # standard deviations
+
+
+@dataclass(frozen=True)
+class TimedLoop(Loop):
+    share: float  # the probability that the two routines are a square and a multiplication
+    open_start: bool  # the trace starts within an operation
+    miss: float  # of the first operation: so much too little or too much, if the last one is whole
+
+    def unusual(self, at: int) -> bool:
+        """Constant-time code on 1 is the same code, but draws other power than the last squares do."""
+        others = self.best.start + np.flatnonzero(~self.best.multiplies)
+        if super().unusual(at) or len(others := others[others > at + 2][-CHECKED:]) < 3:
+            return super().unusual(at)
+        level, chosen = self.source.scales.level(self.lengths.min(), 8), np.append(at, others)
+        places = (
+            np.linspace(self.edges[chosen], self.edges[chosen + 1], 33, axis=1)[:, [1, 8, 16, 24, 31]]
+            / level.step
+        )
+        sums = np.append(0, np.cumsum(level.frames, dtype=float))
+        own, *rest = np.diff(np.interp(places, np.arange(len(sums)), sums)) / np.diff(places)
+        return bool(
+            np.abs(own - np.median(rest, axis=0)).max() > _ODDITY * np.std(rest, axis=0, ddof=1).mean()
+        )
+
+    def framing(self, spare: float, end: int) -> float:
+        """The last operation is whole by its making, so it is the first that tells."""
+        if self.open_start and not end:
+            return 0.0
+        if spare > 0.7:
+            return math.inf
+        return super().framing(-abs(spare) - self.miss, end) + _CONVERSION * (abs(spare) + self.miss < 0.3)
+
+
+def timed_loop(source: Rows, passes: Passes) -> TimedLoop | None:
+    usable = passes.times.min() >= _SHORTEST and np.ptp(passes.times) > SLACK * passes.times[0]
+    found = Operations.of(source, passes) if usable else None
+    if (
+        not found
+        or len(set(found.multiplies)) < 2
+        or not found.keep_time(ahead := found.examples(1), _UNEVEN[0])
+    ):
+        return None
+    for _ in range(1 if ahead[0].alike > CLEAN else 3):  # in noise, more operations make better examples
+        found = found.extended(found.examples(1), _SURELY).extended(found.examples(-1), _SURELY)
+    found, open_end = found.turned(found.examples(1, NEAR))
+    if len(set(found.multiplies)) < 2:
+        return None
+    ahead, behind = found.examples(1), found.examples(-1)
+    shorter, longer = ahead[:: 1 if found.times[0] < found.times[1] else -1]
+    held, unlike = shorter.within(longer), found.unlike(ahead[0])
+    group = (held > _WHOLLY or ahead[0].alike < CLEAN) and _GROUP[
+        0
+    ] < found.times.min() / found.times.max() < _GROUP[1]
+    foreign = found.multiplies.sum() < 3 and held < _FOREIGN  # as an interrupt is
+    if (
+        group
+        or foreign
+        or unlike < _UNLIKE
+        or found.wanders(ahead[0])
+        or not found.keep_time(ahead, _UNEVEN[1])
+    ):
+        return None
+    # The marks of a conversion may have passed for the loop's, so the ends are read anew.
+    found = found.trimmed(3).extended(ahead, _DOUBTFUL, not open_end).extended(behind, _DOUBTFUL, True)
+    if _goes_on(found, behind[0], ahead[0], passes) or found.change_midway():
+        return None
+    # A final subtraction is let in too, but it is none of a square's code.
+    akin = not passes.apart and passes.share > 0.5 and held > _SAME
+    return _loop(found, ahead, unlike, max(passes.share, _AKIN * akin))
+
+
+def _goes_on(found: Operations, behind: Examples, ahead: Examples, passes: Passes) -> bool:
+    """Whether there is more of the loop beyond these ends, which did not keep time."""
+    fits = found.fits.max(axis=1)
+    first, last = np.flatnonzero(fits > _DOUBTFUL)[[0, -1]]
+    outside = np.sum((passes.all_marks < found.edges[0]) | (passes.all_marks > found.edges[-1]))
+    stray = max(behind.stray(found.edges[first]), ahead.stray(found.edges[last + 1]))
+    return bool(
+        stray > _WHOLLY or outside > _OTHERS * passes.density or np.sum(np.abs(fits - _DOUBTFUL) < 0.1) > 2
+    )
+
+
+def _loop(found: Operations, kinds: list[Examples], unlike: float, share: float) -> TimedLoop | None:
+    marked, scores = found.multiplies, found.scores
+    routine = np.clip(_SHARP * (found.fits[range(len(marked)), marked * 1] - _SAME), -_SURE, _SURE)
+    # Of a piece that fits neither routine well, it says little which it fits better.
+    sharp = 2 * _SHARP / unlike * np.clip((found.fits.max(axis=1, keepdims=True) - 0.5) / 0.4, 0, 1) ** 2
+    classes = (sharp * (scores - scores.max(axis=1, keepdims=True))).clip(-_SHARP) + routine[:, None]
+    squares = np.flatnonzero((routine > 0) & ~marked)
+    if len(squares) < 2 or not np.any((marked & (routine > 0))[squares[0] :]):
+        return None
+    if np.ptp(classes[squares[0] + 2 : squares[-1]], axis=1).min(initial=np.inf) < _LEAST:
+        return None
+    inside = squares[0] + np.flatnonzero(marked[squares[0] : squares[-1]])
+    if np.any(np.diff(inside) == 1):  # the conversions between two loops
+        return None
+    for outer, side in ((squares[0] - 1, 1), (squares[-1] + 1, -1)):
+        if 0 <= outer < len(marked) and routine[outer] > 0:
+            classes[outer, 1] = _on_time(found.edges, kinds, outer, side, inside[-CHECKED:])
+    # The squares of leading zeros may be quick, and the rest of their loop unlike them.
+    if not len(inside) and routine[-1] < 0 and not 1 < found.times[1] / found.times[0] < 1.7:
+        share = min(share, _ALONE)
+    likelihoods = classes[1:, [0, 1, 0]]
+    sequences = likeliest_sequences(likelihoods, likelihoods + classes[:-1, [0, 0, 1]])
+    likelihoods += (classes - classes.max(axis=1, keepdims=True))[:-1, [0, 0, 1]]
+    first, fits = int(np.argmax(routine > 0)), found.fits.max(axis=1)
+    lead = min(_lead(found, first) - SLACK, fits[:first][-1:].sum() - 0.12)
+    # A trace that stops within an operation moves all edges: then the first lacks a part, or begins earlier.
+    miss = max(0, 0.95 - fits[first]) + max(0, lead)
+    if open_start := bool(
+        lead > 0 and found.edges[first] < (1 if lead > 0.35 else lead + 4 * SLACK) * found.times.max()
+    ):
+        routine[:first] = routine[:first].clip(0)
+    loop = TimedLoop(
+        found.source, found.edges, routine, sequences, likelihoods, unlike * _SHARP, share, open_start, miss
+    )
+    return loop if loop.best.multiplies.any() else None
+
+
+def _on_time(edges: Floats, kinds: list[Examples], outer: int, side: int, inside: Integers) -> float:
+    """The log odds that a multiplication beyond the squares is the loop's. A conversion runs that routine
+    too, but is seldom called just as late."""
+    square, multiply = kinds
+    own, *usual = (
+        edges[at] + multiply.fit(edges[at])[1] - edges[at + side] - square.fit(edges[at + side])[1]
+        for at in (outer, *inside)
+    )
+    return _ON_TIME[any(abs(each - own) <= 1.5 * square.step for each in usual)] if usual else 0.0
+
+
+def _lead(found: Operations, first: int) -> float:
+    """What share of an operation comes before this one and in step with it, as a conversion would not be."""
+    marked, time = found.multiplies, found.times[int(found.multiplies[first])]
+    if not len(others := found.edges[1:][marked == marked[first]][1:]):
+        return 0.0
+    return Examples.of(found.source, others, 1.5 * time, -1, NEAR).reach(found.edges[first + 1]) / time - 1
