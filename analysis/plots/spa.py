@@ -99,7 +99,8 @@ def _draw_close_up(panel: Axes, result: SpaResult, shown: list[Operation], near:
             panel.text((bit.start + bit.stop) / 2, 0.95, str(bit.value), color=colour, weight="bold", **place)
             inset = 0.08 * (shown[0].stop - shown[0].start)
             panel.hlines(0.9, bit.start + inset, bit.stop - inset, colour, transform=place["transform"])
-    order = {"left-to-right": "from the top, after the leading 1", "right-to-left": "from the bottom"}
+    unseen = ", after the leading 1" * any(bit.start == bit.stop for bit in result.bits[:1])
+    order = {"left-to-right": f"from the top{unseen}", "right-to-left": "from the bottom"}
     bits = f", and the bits {order[result.direction]}" if result.bits else ""
     panel.set_title(
         f"The first {len(shown)} of {len(result.operations):,} operations{bits}", loc="left", fontsize=10

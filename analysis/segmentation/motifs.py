@@ -17,7 +17,7 @@ from ..signal.matching import energies, products
 
 MOST_MARKS = 30_000  # over the operations of a 16,384-bit exponent
 _WIDTHS = (16, 64, 256)  # in frames: a landmark in uneven code, up to a whole operation in noise
-_WIDE = (512, 2048, 8192)
+_WIDE = (512, 2048, 8192)  # at the finest level only, and only where the others fail
 _SEEDS = 8  # shapes tried for each level and width
 _EXCERPT = 1 << 13  # frames in which a motif is learnt
 _FAINTEST = 0.03  # clarity; white noise seldom reaches it
