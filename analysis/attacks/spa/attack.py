@@ -143,7 +143,7 @@ def _with_loop(blank: SpaResult, finding: Finding, readings: tuple[Reading, ...]
         bits=bits,
         direction=readings[0].direction if readings else blank.direction,
         pattern="".join(str(bit.value) if bit.confidence > _SHOWN else "x" for bit in bits),
-        separation=loop.separation,
+        separation=float(loop.separation),
         explained=sum(each.stop - each.start for each in operations) / blank.signal.samples,
     )
 
@@ -244,7 +244,7 @@ def _binary(
         return _in_doubt(result, reason + (f" of {bits} bits" if bits else ""))
     top, (finding, reading) = ranked[0], shown[ranked[0].exponent]
     result = replace(
-        _with_loop(result, finding, (reading,)), loop="binary", cut_off=reading.cut_off > 1 - CLAIM
+        _with_loop(result, finding, (reading,)), loop="binary", cut_off=bool(reading.cut_off > 1 - CLAIM)
     )
     if key and top.exponent in (key.e, key.e - 1):
         return _in_doubt(
