@@ -54,18 +54,8 @@ def short_loop(junctions: Junctions) -> CutLoop | None:
         np.median(apart[zone][(kinds[:, None] == 0) & (kinds > 0)] if 0 in kinds else apart[zone])
     )
     sequences = [each for each, _, _ in tried]
-    return CutLoop(
-        junctions.source,
-        junctions.edges,
-        junctions.works,
-        sequences,
-        likelihoods,
-        separation,
-        junctions,
-        evidence,
-        found.middles[zone],
-        *found.mixed(kinds, kinds),
-    )
+    mixed = found.mixed(kinds, kinds)
+    return CutLoop.of(junctions, sequences, likelihoods, separation, evidence, found.middles[zone], mixed)
 
 
 def _zones(junctions: Junctions, found: Comparison, apart: Floats) -> list[tuple[int, float]]:

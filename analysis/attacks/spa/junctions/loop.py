@@ -31,6 +31,22 @@ class CutLoop(Loop):
     differ: float  # and two of different kinds
     forced: int = 0  # junctions that do not suit the kind that the order gives them
 
+    @classmethod
+    def of(
+        cls,
+        junctions: Junctions,
+        sequences: list[Sequence],
+        likelihoods: Floats,
+        separation: float,
+        evidence: float,
+        block: int,
+        mixed: tuple[float, float],
+        forced: int = 0,
+    ) -> "CutLoop":
+        """Its pieces are those of the junctions."""
+        pieces = junctions.source, junctions.edges, junctions.works
+        return cls(*pieces, sequences, likelihoods, separation, junctions, evidence, block, *mixed, forced)
+
     @property
     def offset(self) -> float:
         """How many samples past the cut's boundaries the kinds differ."""

@@ -80,18 +80,8 @@ def long_loop(junctions: Junctions, family: list[Labelling]) -> CutLoop:
         len(span) * _told(recurs[central], kinds[checked][central], kinds_of(marked)),
     )
     forced = int(np.sum(labelling.likelihoods[np.arange(len(kinds)), kinds][sequences[0].junctions] < -1))
-    return CutLoop(
-        junctions.source,
-        junctions.edges,
-        junctions.works,
-        sequences,
-        likelihoods,
-        labelling.separation,
-        junctions,
-        evidence,
-        found.middles[zone],
-        *mixed,
-        forced,
+    return CutLoop.of(
+        junctions, sequences, likelihoods, labelling.separation, evidence, found.middles[zone], mixed, forced
     )
 
 

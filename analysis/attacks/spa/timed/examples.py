@@ -54,9 +54,8 @@ class Examples:
                 for row, shape in zip(rows, shapes, strict=True)
             ]
             pieces = np.array([row[lag : lag + frames] for row, lag in zip(rows, lags, strict=True)])
-            shapes = (pieces.sum(axis=0) - pieces) / len(
-                rows
-            )  # in noise, a piece would cling to its own share
+            # The mean of the others, since in noise a piece would cling to its own share.
+            shapes = (pieces.sum(axis=0) - pieces) / len(rows)
         found = replace(found, shape=pieces.mean(axis=0))
         if len(rows) > 2:
             # Each against the mean of the others, and from that what two of them have in common.
@@ -95,11 +94,8 @@ class Examples:
 
     def within(self, longer: "Examples") -> float:
         """The best fit of these anywhere in those."""
-        shape = (
-            self.shape[: len(self.shape) // (ratio := longer.step // self.step) * ratio]
-            .reshape(-1, ratio)
-            .mean(axis=1)
-        )
+        ratio = longer.step // self.step
+        shape = self.shape[: len(self.shape) // ratio * ratio].reshape(-1, ratio).mean(axis=1)
         return float(correlations(np.tile(longer.shape, 2), shape, 0.1).max()) / self.usual
 
     def _read(self, edge: float) -> Floats:

@@ -15,11 +15,9 @@ from .operations import CHECKED, NEAR, Operations
 
 _SHORTEST = 64  # samples of an operation
 _UNEVEN = 0.45, 0.17  # by so much fits may be off 1: between the marks, and between the true edges
-_SURELY, _SAME, _DOUBTFUL = (
-    0.7,
-    0.62,
-    0.5,
-)  # fits: of an operation, at even odds, and of what may still be one
+_SURELY = 0.7  # the fit of an operation
+_SAME = 0.62  # of a piece at even odds
+_DOUBTFUL = 0.5  # and of what may still be one
 _UNLIKE = 0.25  # by so much a multiplication must fit the squares less than they do
 _WHOLLY = 0.86  # the fit of a piece that is all of a routine
 _FOREIGN = 0.3  # and of one that shares no code with it, at most
@@ -28,14 +26,9 @@ _OTHERS = 5  # operations of other work beyond the ends; more are of a second lo
 
 _SHARP = 20.0  # nats for a fit of 1
 _SURE, _LEAST = 6.0, 3.0  # nats: the most for being an operation, and the least for a class in mid-loop
-_ON_TIME = (
-    -1.5,
-    3.0,
-)  # nats for a multiplication at an end, if it is not called just as late as the others, or is
-_AKIN, _ALONE = (
-    0.97,
-    0.85,
-)  # probabilities of a short multiplication that runs a square's code, and of a lone one
+_ON_TIME = -1.5, 3.0  # nats for a multiplication at an end: called later or sooner than the others, or not
+_AKIN = 0.97  # the probability of a short multiplication that runs a square's code
+_ALONE = 0.85  # and of a lone one
 _CONVERSION = 0.5  # the density of a small miss, as a conversion can pass for the end of an operation
 _ODDITY = 4.0  # standard deviations
 
@@ -80,17 +73,17 @@ def timed_loop(source: Rows, passes: Passes) -> TimedLoop | None:
         or not found.keep_time(ahead := found.examples(1), _UNEVEN[0])
     ):
         return None
-    for _ in range(1 if ahead[0].alike > CLEAN else 3):  # in noise, more operations make better examples
-        found = found.extended(found.examples(1), _SURELY).extended(found.examples(-1), _SURELY)
+    for turn in range(1 if ahead[0].alike > CLEAN else 3):  # in noise, more operations make better examples
+        ahead = found.examples(1) if turn else ahead
+        found = found.extended(ahead, _SURELY).extended(found.examples(-1), _SURELY)
     found, open_end = found.turned(found.examples(1, NEAR))
     if len(set(found.multiplies)) < 2:
         return None
     ahead, behind = found.examples(1), found.examples(-1)
     shorter, longer = ahead[:: 1 if found.times[0] < found.times[1] else -1]
     held, unlike = shorter.within(longer), found.unlike(ahead[0])
-    group = (held > _WHOLLY or ahead[0].alike < CLEAN) and _GROUP[
-        0
-    ] < found.times.min() / found.times.max() < _GROUP[1]
+    ratio = found.times.min() / found.times.max()
+    group = (held > _WHOLLY or ahead[0].alike < CLEAN) and _GROUP[0] < ratio < _GROUP[1]
     foreign = found.multiplies.sum() < 3 and held < _FOREIGN  # as an interrupt is
     if (
         group
