@@ -10,7 +10,6 @@ from .rsa import PublicKey
 
 MOST_UNKNOWN = 36  # bits; meeting in the middle takes 2^18 products from each side
 _MOST_WORK = 2 ** (MOST_UNKNOWN // 2 + 1)
-_LOW = 10  # unknown bits at the lower end
 _LARGEST_E = 1 << 17
 _COMMON = range(2, 25, 2)  # values of gcd(p - 1, q - 1) that are tried: nine keys in ten have one
 _TOP = 10  # bits that are not trusted, as the start of a loop is often misread
@@ -30,7 +29,7 @@ def complete_ends(key: PublicKey, middle: str) -> int | None:
     unknown = key.n.bit_length() - len(middle)
     if not 0 < unknown <= MOST_UNKNOWN or _work(key, unknown) * unknown > _MOST_WORK:
         return None
-    patterns = ("x" * (unknown - low) + middle + "x" * low for low in range(min(unknown, _LOW) + 1))
+    patterns = ("x" * (unknown - low) + middle + "x" * low for low in range(unknown + 1))
     return next(filter(None, (_meet(key, each) for each in patterns)), None)
 
 

@@ -3,8 +3,9 @@
 Nothing here knows what an operation is. Inner loops, operations and groups of operations all have motifs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -20,24 +21,21 @@ _WIDTHS = (16, 64, 256)  # in frames: a landmark in uneven code, up to a whole o
 _WIDE = (512, 2048, 8192)  # at the finest level only, and only where the others fail
 _SEEDS = 8  # shapes tried for each level and width
 _EXCERPT = 1 << 13  # frames in which a motif is learnt
+_ROWS, _PRODUCTS = 3.5, 12  # in a product, and in a trace, at least
 _FAINTEST = 0.03  # clarity; white noise seldom reaches it
 
 
 @dataclass(frozen=True)
 class Motif:
     level: Level
-    shape: Signal
-    threshold: float  # the similarity from which a place counts as a match
     interval: float  # the shorter of the usual ones between matches, in samples
     clarity: float  # by how much its matches beat the next best; up to about 1
+    find: Callable[[], Floats]
 
+    @cached_property
     def marks(self) -> Floats:
         """The samples at which its middle occurs in the whole trace, ascending."""
-        similarity, peaks = _Matcher(self.level.frames, len(self.shape)).match(self.shape)
-        peaks = peaks[similarity[peaks] > self.threshold]
-        low, top, high = similarity.take(peaks + np.array([[-1], [0], [1]]), mode="clip")
-        tops = peaks + (high - low) / (4 * top - 2 * low - 2 * high + 1e-9)  # of the parabolas through them
-        return (tops + len(self.shape) / 2) * self.level.step
+        return self.find()
 
 
 class _Matcher:
@@ -67,6 +65,21 @@ def find_motifs(scales: Decimation) -> list[Motif]:
         if scales.samples < MOST_MARKS * motif.interval
     ]
     return sorted(found, key=lambda each: -each.clarity)
+
+
+def find_breaks(motifs: list[Motif]) -> Iterator[Motif]:
+    """Where the rows of a product break step, at even intervals. The mean power may show nothing there."""
+    for motif in motifs:
+        if len(gaps := np.diff(motif.marks)) < _ROWS * _PRODUCTS:
+            continue
+        # Rows alone take less time than a row and a junction.
+        longest = np.convolve(gaps, np.ones(2), "same") > 2.2 * np.median(gaps)
+        marks = motif.marks[1:][longest & ~np.append(longest[1:], False)]
+        if _PRODUCTS < len(marks) < len(gaps) / _ROWS:
+            interval = float(np.quantile(np.diff(marks), 0.3))
+            near = np.abs(np.diff(marks) / interval - 1)
+            if np.mean(near < 0.12) > 0.8:
+                yield Motif(motif.level, interval, motif.clarity * float(np.mean(near < 0.12)), marks.copy)
 
 
 def find_wide_motifs(scales: Decimation) -> Iterator[Motif]:
@@ -129,7 +142,16 @@ def _learn(level: Level, matcher: _Matcher, seed: int) -> tuple[Motif, Integers]
     clarity *= even**2 * len(matches) / (len(matches) + 4)
     if clarity < _FAINTEST:
         return None
-    return Motif(level, shape, threshold, float(short) * level.step, float(clarity)), matches
+    find = partial(_marks, level, shape, threshold)
+    return Motif(level, float(short) * level.step, float(clarity), find), matches
+
+
+def _marks(level: Level, shape: Signal, threshold: float) -> Floats:
+    similarity, peaks = _Matcher(level.frames, len(shape)).match(shape)
+    peaks = peaks[similarity[peaks] > threshold]
+    low, top, high = similarity.take(peaks + np.array([[-1], [0], [1]]), mode="clip")
+    tops = peaks + (high - low) / (4 * top - 2 * low - 2 * high + 1e-9)  # of the parabolas through them
+    return (tops + len(shape) / 2) * level.step
 
 
 def _margin(similarity: Signal, matches: Integers, reach: int) -> float:

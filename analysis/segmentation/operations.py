@@ -21,6 +21,7 @@ INNER = (
     8.5  # what recurs more often in an operation is its inner loop; a window's pass has up to 8 operations
 )
 _FAINT = 0.4  # of the clearest motif of a like period; a fainter one is not tried
+_CLEAREST = 0.9
 _STATES = 96  # in an operation
 _MOST_FRAMES = 1 << 19  # where operations are many they get fewer states, to bound time and memory
 _MOTIFS = 12  # that are tried, at most two or four for each period
@@ -71,7 +72,7 @@ class Cut:
 def find_operations(
     scales: Decimation, shortest: Callable[[], float] = float, motifs: list[Motif] | None = None
 ) -> Iterator[Cut]:
-    """Ways to cut the trace, the coarsest and cheapest first. The passes of a loop recur too, and so do the
+    """Ways to cut the trace, the clearest first, and of those the coarsest. The passes of a loop recur too, and so do the
     rows of a product: the caller takes the cut that makes sense to it, and `shortest` tells at any
     time below what period it wants no more."""
     chosen: list[Motif] = []
@@ -84,12 +85,19 @@ def find_operations(
             > _FAINT * max(_plain(scales.samples / motif.interval), _clearest(chosen, motif.interval, INNER))
         ):
             chosen.append(motif)
-    for motif in sorted(chosen, key=lambda each: -each.interval):
-        if motif.interval < shortest():
-            return
-        if len(marks := motif.marks()) >= 3 and (cut := cut_at(scales, marks)):
-            own = max(motif.clarity, _clearest(chosen, cut.period, _STRETCH))
-            yield replace(cut, clarity=own / max(own, _clearest(chosen, cut.period, INNER), _plain(len(cut))))
+
+    def clarity(motif: Motif, period: float, count: float) -> float:
+        own = max(motif.clarity, _clearest(chosen, period, _STRETCH))
+        return own / max(own, _clearest(chosen, period, INNER), _plain(count))
+
+    def turn(motif: Motif) -> tuple[float, float]:
+        return -min(
+            _CLEAREST, clarity(motif, motif.interval, scales.samples / motif.interval)
+        ), -motif.interval
+
+    for motif in sorted(chosen, key=turn):
+        if motif.interval >= shortest() and len(motif.marks) >= 3 and (cut := cut_at(scales, motif.marks)):
+            yield replace(cut, clarity=clarity(motif, cut.period, len(cut)))
 
 
 def _plain(count: float) -> float:

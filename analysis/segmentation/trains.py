@@ -3,7 +3,6 @@
 Where a trace is clean, dozens of its motifs make trains. Each may mean a few things, and they vote.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -16,8 +15,8 @@ LET_IN = 1.22  # a longer pass, over a shorter; less is a final subtraction
 
 _RATIO = (1.08, 3.6)  # of the two intervals
 _WIDTH = 0.05  # an interval is within this share of the usual one, and a third of the way to the other
-_TRIED = 64  # intervals
 _AGREE, _MANY = 3, 12  # motifs, or marks; a few marks make a train by chance too
+_CHANCE = 32  # marks; a shorter train amid many more may be any groups of operations
 _DATA = 0.02  # the weight of a branch on data, among the meanings of a train
 _WORD = 6  # intervals in a row, by which a place in a doubling is known
 _GROUPED = 200  # marks from which they may be the products of double-and-add
@@ -45,9 +44,7 @@ def find_passes(motifs: Iterable[tuple[Floats, float]]) -> list[Passes]:
     for marks, clarity in motifs:
         for passes in (each for train in (marks, *_doublings(marks)) for each in _meanings(train, marks)):
             alike = (
-                each
-                for each in groups
-                if np.allclose(each[0][1].times, passes.times, 0, 0.04 * passes.times[0])
+                each for each in groups if max(abs(each[0][1].times - passes.times)) <= 0.04 * passes.times[0]
             )
             if not (group := next(alike, [])):
                 groups.append(group)
@@ -75,15 +72,18 @@ def _train(marks: Floats) -> tuple[Floats, Flags] | None:
     if len(marks) < 4:
         return None
     logs = np.log(np.diff(marks))
-    tried = logs[max(0, len(logs) - _TRIED) // 2 :][:_TRIED][::-1]
 
-    def commonest(among: Floats) -> float:
-        near = np.abs(among - tried[:, None]) < _WIDTH / 2
-        return float(np.median(among[near[near.sum(axis=1).argmax()]])) if near.any() else np.inf
+    def commonest(among: Floats) -> tuple[float, int]:
+        ordered = np.append(np.sort(among), np.inf)
+        counts = np.searchsorted(ordered, ordered + _WIDTH) - np.arange(len(ordered))
+        return float(ordered[counts.argmax() + counts.max() // 2]), int(counts.max())
 
+    one, count = commonest(logs)
+    if count < 0.3 * len(logs):
+        return None
     # The first interval may be that from other work.
-    apart = np.exp(np.abs(logs[1:] - (one := commonest(logs))))
-    usual = sorted([one, commonest(logs[1:][(apart > _RATIO[0]) & (apart < _RATIO[1])])])
+    apart = np.exp(np.abs(logs[1:] - one))
+    usual = sorted([one, commonest(logs[1:][(apart > _RATIO[0]) & (apart < _RATIO[1])])[0]])
     short, long = (np.abs(logs - each) < min(_WIDTH, (usual[1] - usual[0]) / 3) for each in usual)
     start, stop = best_interval(np.where(short | long, 1.0, -len(logs)))
     few = stop - start < _MANY and max(start, len(logs) - stop) > 1 + len(logs) // 8
@@ -97,6 +97,8 @@ def _meanings(marks: Floats, all_marks: Floats) -> Iterator[Passes]:
     if not (train := _train(marks)):
         return
     (marks, longer), found = train, []
+    if len(marks) < _CHANCE and np.ptp(marks) < np.ptp(all_marks) / 4:
+        return
     short, long = (float(np.median(np.diff(marks)[each])) for each in (~longer, longer))
     missed = longer.sum() <= 2 and abs(long / short - round(long / short)) < _WIDTH
     if long > LET_IN * short and not missed:
@@ -122,16 +124,13 @@ def _doublings(marks: Floats) -> list[Floats]:
     if len(marks) <= _GROUPED:
         return []
     gaps, found = np.diff(marks), []
-    sizes = np.round(gaps / np.quantile(gaps, 0.3)).astype(int).tolist()
+    sizes = np.round(gaps / np.quantile(gaps, 0.3)).astype(int).clip(max=63)
+    words = np.zeros(len(sizes) + 1, int)
     for length in range(1, _WORD):
-        places: dict[tuple[int, ...], list[int]] = {}
-        for at in range(len(sizes) - length):
-            places.setdefault(tuple(sizes[at : at + length]), []).append(at)
-        for word, _ in Counter({word: len(each) for word, each in places.items()}).most_common(
-            _WORD + length
-        ):
-            if 24 * len(places[word]) > len(marks) > 4 * len(places[word]) and (
-                train := _train(marks[places[word]])
+        words = words[:-1] << 6 | sizes[length - 1 :]
+        for word, count in zip(*np.unique(words, return_counts=True), strict=True):
+            if 24 * count > len(marks) > 4 * count and (
+                train := _train(marks[np.flatnonzero(words == word)])
             ):
                 intervals = np.diff(train[0])
                 if 2 * intervals[~train[1]].mean() < intervals[train[1]].mean():

@@ -67,7 +67,12 @@ class TimedFinding(Finding):
 
     @property
     def odds(self) -> float:
-        return _DECISIVE if self.loop.share > 0.8 else EXPECTED
+        return _DECISIVE if self.loop.share > 0.8 and not self.rare else EXPECTED + 3 * self.rare
+
+    @property
+    def rare(self) -> bool:
+        """A long loop with few multiplications, which may be final subtractions instead."""
+        return self.style.name == "sparse" and len(self.loop.best.multiplies) > FEW
 
     @property
     def whole(self) -> float:

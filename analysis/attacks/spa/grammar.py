@@ -16,8 +16,10 @@ _WIDTHS = range(2, 8)  # of a sliding window
 _FEW = 24  # squares; fewer show no statistics
 _TYPED = 64  # bits; up to here an exponent may be a pattern that somebody typed
 
+_WORTH = 48  # bits; for fewer, a window is seldom worth its table
+
 _STRAY = 0.03  # the chance that an interval is none of the loop's own
-_LONGEST_PASS = 8  # operations in one pass of a regular loop
+_LONGEST_PASS = 7  # operations in one pass of a regular loop
 
 
 class Style(NamedTuple):
@@ -59,7 +61,7 @@ def style_of(multiplies: Flags, direction: Direction | None, algorithm: Algorith
     }
     if algorithm != "binary":
         windows = {
-            Style("sliding-window", 0, width): each - 3
+            Style("sliding-window", 0, width): each - (6 if squares < _WORTH else 3)
             for width, each in zip(_WIDTHS, _sliding(gaps), strict=True)
         }
         models = windows if algorithm else models | windows

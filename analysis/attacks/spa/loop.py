@@ -60,6 +60,10 @@ class Loop:
         # One that is lost makes its two neighbours longer by half.
         return int(np.sum(lengths > 1.42) + np.sum(lengths[1:] + lengths[:-1] < 1.3))
 
+    def seams(self, sequence: Sequence) -> Flags:
+        """Junctions that are like no other: the exponent's next word is fetched, or another loop begins."""
+        return np.zeros(len(sequence.multiplies) - 1, bool)
+
     def unusual(self, at: int) -> bool:
         """Whether an operation looks as if it worked on 1."""
         return bool(self.routine[at] < _USUAL)

@@ -22,7 +22,7 @@ from .sequences import Sequence, likeliest_sequences
 _DIRECTIONS: dict[Direction, float] = {"left-to-right": 0.96, "right-to-left": 0.04}  # unless the user says
 _ODD = {"left-to-right": 0.8, "right-to-left": 0.98}  # RSA's exponents are; scalars mostly run from the top
 _TYPED = 17  # bits; up to here an exponent may be any number that somebody typed
-_FROM_ONE = (0.02, 0.12, 0.7, 0.95)  # the loop starts from 1, after 0, 1, 2 or more operations of other work
+_FROM_ONE = (0.01, 0.12, 0.7, 0.95)  # the loop starts from 1, after 0, 1, 2 or more operations of other work
 _BARE_MULTIPLY = 0.01, 0.1  # a left-to-right loop begins with one: at the start of a cut, or after other code
 _LAST_SQUARE = 0.7  # a right-to-left loop squares once more than it needs
 _FIXED = 0.2  # it runs on through leading zeros
@@ -42,6 +42,7 @@ _AFTER = (
 )  # and after it, if none came before, or some, or two or three as conversions do
 _CUT_OFF = (0.02, 0.25)  # the odds that a trace starts, or stops, within the loop, and not by a trigger
 _ANY_LENGTH = 0.8, 0.3  # a typed exponent's length, or another's, is not at or just below a round number
+_JOINED = 0.3  # the odds that a junction like no other joins two loops
 _SLIP = 0.5  # an operation of the wrong length is two, or none; many after the loop are more of it
 
 
@@ -80,13 +81,14 @@ def readings_of(
             0 if bits or part else _beyond(loop, sequence),
             _SLIP ** (loop.slips(sequence) + (not part and works[sequence.stop :].sum() > 3)),
         )
+        joined = 0 if bits else _JOINED * loop.seams(sequence).sum()
         for way in [direction] if direction else _DIRECTIONS:
             for exponent, prior, size in _exponents(loop, sequence, way, before):
                 length = exponent.bit_length()
                 odd = _ODD[way] if length > _TYPED else min(_ODD[way], 0.8)
                 prior *= weight / (1 + beyond) * _DIRECTIONS[way] * (odd if exponent & 1 else 1 - odd)
                 whole, cut = prior * _length_prior(length, size, bits), prior * beyond * _any(length)
-                total += (whole + cut) * (exponent > 2)
+                total += (whole + cut + prior * joined * _any(length)) * (exponent > 2)
                 if exponent > 2 and whole and sequence.multiplies.any():
                     found.append(Reading(exponent, whole * sound, way, sequence, cut / (whole + cut)))
     sums: dict[int, float] = defaultdict(float)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from leaklab.traces import Trace
 
-from ...signal.arrays import Integers
+from ...signal.arrays import Floats, Integers
 from ...signal.decimation import Decimation, Signal
 from ...signal.matching import excerpt
 
@@ -63,6 +63,15 @@ class Rows:
             )
         means = pieces.reshape(-1, width, step).mean(axis=2)
         return ((means - self.scales.offset) / self.scales.scale).astype(np.float32)
+
+
+def step_midway(rows: Floats) -> tuple[float, Floats]:
+    """Under CRT another modulus draws other power. Gives how much the rows change midway, over what noise and
+    drift do from the first quarter to the second and the third to the last; and how late each row looks."""
+    rows = np.clip((rows - rows.mean(axis=0)) / (rows.std(axis=0) + 1e-9), -2, 2)
+    steps = np.diff([quarter.mean(axis=0) for quarter in np.array_split(rows, 4)], axis=0)
+    first, across, last = (steps**2).sum(axis=1) + 1e-9
+    return float(2 * across / (first + last)), rows @ steps[1]
 
 
 def middle(count: int, most: int) -> slice:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...segmentation.motifs import Motif, find_motifs, find_wide_motifs
+from ...segmentation.motifs import Motif, find_breaks, find_motifs, find_wide_motifs
 from ...segmentation.operations import INNER, Cut, find_operations
 from ...segmentation.trains import find_passes
 from ...signal.arrays import Flags, Floats
@@ -24,6 +24,7 @@ _PLAIN, _CLEAR, _FAINTEST = 0.9, 0.7, 0.55  # of a motif
 _OFF = 0.12  # of an operation: a junction that lies farther from the boundary becomes the boundary
 _SHORT = 1 << 16  # samples; so short a trace is cheap to cut in every way
 _MOST_FRAMES = 1 << 18  # of a motif's level; at finer ones it is dear to find every mark
+_ROWS = 8  # motifs
 _MEANINGS = 4  # of the trains, that are tried
 _MANY = 1500  # pieces; so many are cut in one way only
 
@@ -38,10 +39,15 @@ def search(
         _Cuts(rows, lambda marked: style_of(marked, direction, algorithm)),
         find_motifs(rows.scales),
     )
-    coarse = (each for each in motifs if len(each.level.frames) <= _MOST_FRAMES)
+    coarse = [each for each in motifs if len(each.level.frames) <= _MOST_FRAMES]
     timed = list(_timed(rows, _marks(coarse), cuts.style_of))
     if timed and _settles(timed[-1]):
         return [timed[-1]], None
+    breaks = sorted(
+        find_breaks([each for each in motifs if len(each.level.frames) <= 8 * _MOST_FRAMES][:_ROWS]),
+        key=lambda each: -each.clarity,
+    )
+    motifs = sorted(motifs + breaks, key=lambda each: -each.clarity)
     if not cuts.search(motifs, report) and not timed:
         edges = ((np.append(each.starts, each.stops[-1]), each.clarity) for each in cuts.seen)
         wide = rows.scales.samples > 2 * _SHORT
@@ -56,7 +62,7 @@ def search(
 
 
 def _marks(motifs: Iterable[Motif]) -> Iterator[tuple[Floats, float]]:
-    return ((each.marks(), each.clarity) for each in motifs)
+    return ((each.marks, each.clarity) for each in motifs)
 
 
 def _timed(rows: Rows, motifs: Iterable[tuple[Floats, float]], style_of: StyleOf) -> Iterator[TimedFinding]:
@@ -72,7 +78,11 @@ def _timed(rows: Rows, motifs: Iterable[tuple[Floats, float]], style_of: StyleOf
 
 
 def _settles(finding: TimedFinding) -> bool:
-    return finding.style.name in READABLE and not finding.style.even and finding.loop.share > 0.95
+    return (
+        finding.style.name in READABLE
+        and not (finding.style.even or finding.rare)
+        and finding.loop.share > 0.95
+    )
 
 
 @dataclass
@@ -101,7 +111,9 @@ class _Cuts:
         """The shortest period that is still worth a cut."""
         sure = [each.cut.period / 2.5 for each in self.found if each.convincing]
         likely = [
-            each.cut for each in self.found if each.odds > 5 and not each.style.even and len(each.cut) > 7
+            each.cut
+            for each in self.found
+            if each.odds > 5 and not each.style.even and len(each.cut) > 7 and each.cut.clarity > _PLAIN
         ]
         clear = [each for each in self.seen if each.clarity > _PLAIN and len(each) >= 32]
         return max([0, *sure, *(each.period / INNER for each in likely + clear)])

@@ -1,15 +1,17 @@
 """Sequences of squares and multiplications, in which no multiplication follows another."""
 
 import math
-from collections import deque
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import minimum_filter1d
+from scipy.special import betaln
 
 from ...signal.arrays import Flags, Floats, Integers
 
 _BEAM = 96
 _HOPELESS = 22.0  # nats behind the best
+_SURE, _MARGIN = 5.0, 12  # nats, and junctions on each side: amid so many sure ones, nothing else is tried
 _FIRST = 0.05  # the weight, among a kind's junctions so far, of one that is like none of them
 _ONES, _ZEROS = 1.0, 1.5  # the bits that are counted before any is seen
 
@@ -60,22 +62,25 @@ def likeliest_sequences(
     Where the junctions are too few to learn the kinds from, `recurs` has the likelihood ratio of each two
     being the same code. A junction is then foretold by those that the sequence has given its kind so far.
     """
-    count = len(likelihoods)
+    count, likeliest = len(likelihoods), likelihoods.argmax(axis=1)
     scores, starts, labels = np.zeros(0), np.zeros(0, int), np.zeros((0, count + 1), bool)
     seen = np.zeros((0, 3, 1 + count * (recurs is not None)))  # each kind's number, and its sums of `recurs`
-    ended: deque[tuple[float, int, Floats, np.ndarray, Flags]] = deque()
-    for at in range(count):
+    doubtful, ended, at = np.append(np.flatnonzero(~_settled(likelihoods)), count), [], 0
+    while at < count:
         scores, starts = np.append(scores, [0, -0.5]), np.append(starts, [at, at])
         labels = np.concatenate([labels, np.zeros((2, count + 1), bool)])
         seen = np.concatenate([seen, np.zeros((2, *seen.shape[1:]))])
         labels[-1, at] = True
         # After a square comes a bit, at the rate so far. After a multiplication comes a square.
-        odds = (seen[:, :2, 0] + [_ZEROS, _ONES]) / (seen[:, :2, 0].sum(axis=1)[:, None] + _ZEROS + _ONES)
-        moves = np.column_stack([np.log(odds), np.zeros(len(odds))]) + likelihoods[at]
-        moves[-2:] += first[at] - likelihoods[at]
+        bits = seen[:, :2, 0] + [_ZEROS, _ONES]
+        moves = np.column_stack([np.log(bits / bits.sum(axis=1)[:, None]), np.zeros(len(bits))])
+        moves[:-2] += likelihoods[at]
+        moves[-2:] += first[at]
         if recurs is not None:
             moves += np.log((seen[..., 1 + at] + _FIRST) / (seen[..., 0] + _FIRST))
         moves[labels[:, at, None] != [False, False, True]] = -np.inf
+        if len(run := np.arange(at + 1, doubtful[np.searchsorted(doubtful, at)])):
+            moves[:, np.arange(3) != likeliest[at]] = -np.inf
         totals = (scores[:, None] + moves).ravel()
         kept = np.argsort(-totals)[:_BEAM]
         parents, kinds = np.divmod(kept[totals[kept] > totals[kept[0]] - _HOPELESS], 3)
@@ -87,13 +92,26 @@ def likeliest_sequences(
         )
         labels[:, at + 1] = kinds == 1
         seen[np.arange(len(kinds)), kinds] += 1 if recurs is None else np.append(1, recurs[at])
-        ended.append((scores[0], at + 2, scores, starts, labels))
-        while ended[0][0] < scores[0] - _HOPELESS:
-            ended.popleft()
-    least = max((each[0] for each in ended), default=-math.inf) - _HOPELESS
+        if len(run):
+            before = betaln(*(seen[:, :2, 0] + [_ZEROS, _ONES]).T)
+            labels[:, run + 1] = likeliest[run] == 1
+            seen[..., 0] += np.bincount(likeliest[run], minlength=3)
+            scores += betaln(*(seen[:, :2, 0] + [_ZEROS, _ONES]).T) - before + likelihoods[run].max(1).sum()
+        at += 1 + len(run)
+        ended = [each for each in ended if each[0][0] > scores[0] - _HOPELESS]
+        ended.append((scores, starts, labels[:, : at + 1]))
+    every = -np.sort(-np.concatenate([[-np.inf], *(each[0] for each in ended)]))[: 4 * _BEAM]
     found = [
-        Sequence(float(scores[each]), int(starts[each]), labels[each, starts[each] : stop])
-        for _, stop, scores, starts, labels in ended
-        for each in np.flatnonzero(scores > least)
+        Sequence(float(scores[each]), int(starts[each]), labels[each, starts[each] :])
+        for scores, starts, labels in ended
+        for each in np.flatnonzero(scores >= max(every[-1], every[0] - _HOPELESS))
     ]
-    return sorted(found, key=lambda each: -each.score)[: 4 * _BEAM]
+    return sorted(found, key=lambda each: -each.score)
+
+
+def _settled(likelihoods: Floats) -> Flags:
+    """Junctions far from any doubt: each is plainly of one kind, which suits the one before it."""
+    ordered, kinds = np.sort(likelihoods), likelihoods.argmax(axis=1)
+    sure = (ordered[:, 2] > 1) & (ordered[:, 2] - ordered[:, 1] > _SURE)
+    sure[1:] &= (kinds[:-1] == 1) == (kinds[1:] == 2)
+    return minimum_filter1d(sure, 2 * _MARGIN + 1, mode="constant")

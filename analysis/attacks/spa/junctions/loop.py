@@ -79,10 +79,16 @@ class CutLoop(Loop):
         return noisy and bool(np.ptp(np.log(self.lengths)) > _UNEQUAL)
 
     def slips(self, sequence: Sequence) -> int:
-        """A junction that is none of the loop's may hide other work, or join two loops."""
-        return super().slips(sequence) + int(
-            np.sum(self.likelihoods[sequence.junctions][3:-2].max(axis=1) < _FOREIGN)
-        )
+        """A junction that is none of the loop's may hide other work if it is late. Midway, it may join two
+        loops of one length."""
+        late = np.abs(self.stretches(sequence) - 1) > _UNEQUAL
+        midway = np.abs(np.linspace(-1, 1, len(late) - 1)) < 0.1
+        return super().slips(sequence) + int(np.sum(self.seams(sequence) & (late[1:] | late[:-1] | midway)))
+
+    def seams(self, sequence: Sequence) -> Flags:
+        foreign = self.likelihoods[sequence.junctions].max(axis=1) < _FOREIGN
+        foreign[:3] = foreign[-2:] = False
+        return foreign
 
     def offset_at(self, end: int) -> float:
         return -self.offset if end else self.offset

@@ -1,6 +1,7 @@
 """A long loop. Its classes are learnt, and its ends are where the junctions stop recurring."""
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.special import xlogy
 
 from ....signal.arrays import Floats, Integers
@@ -26,10 +27,17 @@ def long_loop(junctions: Junctions, family: list[Labelling]) -> CutLoop:
         inward[(kinds[inward] == kind) & (labelling.likelihoods[inward, kind] > 0)] for kind in range(3)
     ]
     members = [each[: np.clip(np.isin(each, inward[: len(every) // 2]).sum(), 4, _CORE)] for each in members]
-    core, examples = np.concatenate(members), np.concatenate([each[:_EXAMPLES] for each in members])
-    doubts = np.abs(smooth(labelling.likelihoods, 0.5)[0])
+    core, doubts = np.concatenate(members), np.abs(smooth(labelling.likelihoods, 0.5)[0])
     doubtful = np.flatnonzero(np.minimum(doubts[1:], doubts[:-1]) < SURE)[:_ENDS]
     checked = np.unique(np.concatenate([core, doubtful, every[: 2 * _ENDS], every[-_ENDS:]]))
+    inner = inward[: max(len(every) // 2, len(every) - 4 * _ENDS)]
+    inner = np.union1d(core, inner[labelling.likelihoods[inner, kinds[inner]] > 0])
+    examples = np.concatenate(
+        [
+            _typical(junctions, inner[kinds[inner] == kind], checked[kinds[checked] == kind])
+            for kind in range(3)
+        ]
+    )
     found, central, options = compare(junctions, examples, checked), np.isin(checked, core), []
     for labelling in family:
         kinds = kinds_of(labelling.multiplies)
@@ -83,6 +91,20 @@ def long_loop(junctions: Junctions, family: list[Labelling]) -> CutLoop:
     return CutLoop.of(
         junctions, sequences, likelihoods, labelling.separation, evidence, found.middles[zone], mixed, forced
     )
+
+
+def _typical(junctions: Junctions, known: Integers, others: Integers) -> Integers:
+    """Examples among the known that lie nearest to the others. One kind has several forms, as where the
+    exponent's next word is fetched, and its data may change as the loop goes on."""
+    apart = cdist(junctions.measurements[known], junctions.measurements[others], "cityblock")
+    apart[known[:, None] == others] = apart.max(initial=0)
+    nearest, found = apart.max(axis=0, initial=0), []
+    for _ in known[:_EXAMPLES]:
+        sums = np.minimum(apart, nearest).sum(axis=1)
+        sums[found] = np.inf
+        found.append(int(sums.argmin()))
+        nearest = np.minimum(nearest, apart[found[-1]])
+    return known[found]
 
 
 def _told(recurs: Floats, kinds: Integers, every: Integers) -> float:

@@ -131,7 +131,10 @@ class Junctions:
         usual, other = np.quantile(errors[self.examples], 0.6), np.median(other)
         limit = min(3 * usual + 0.02, (2 * usual + other) / 3 if other > usual else usual)
         tails, heads = (side.mean(axis=1) for side in np.array_split(errors < limit, 2, axis=1))
-        shares = np.maximum(np.append(tails, 0), np.append(0, heads)) / np.median([tails, heads]).clip(0.3)
+        least = np.quantile(
+            np.array([tails, heads])[:, middle(len(self), len(self) // 2 + 1)], 0.1, method="higher"
+        )
+        shares = np.maximum(np.append(tails, 0), np.append(0, heads)) / max(0.3, least)
         return np.clip(14 * (shares - 0.4), -6, 6)
 
     @cached_property
@@ -149,7 +152,7 @@ class Junctions:
         if len(deep) < 4:
             return 0.0
         square, multiply = (self.bodies[each].mean(axis=0) for each in (deep, multiplies))
-        return max(0, 0.9 - correlations(np.pad(multiply, 3), square, 0).max())
+        return max(0, 0.9 - correlations(np.pad(multiply, len(square) // 8), square, 0).max())
 
     def once(self) -> Floats:
         """For each block, from 0 if its code comes again about the same junction, as an inner loop's does, to

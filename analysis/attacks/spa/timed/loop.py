@@ -27,6 +27,7 @@ _OTHERS = 5  # operations of other work beyond the ends; more are of a second lo
 _SHARP = 20.0  # nats for a fit of 1
 _SURE, _LEAST = 6.0, 3.0  # nats: the most for being an operation, and the least for a class in mid-loop
 _ON_TIME = -1.5, 3.0  # nats for a multiplication at an end: called later or sooner than the others, or not
+_BRIEF = 0.6  # of a square: no conversion is so quick
 _AKIN = 0.97  # the probability of a short multiplication that runs a square's code
 _ALONE = 0.85  # and of a lone one
 _CONVERSION = 0.5  # the density of a small miss, as a conversion can pass for the end of an operation
@@ -52,7 +53,7 @@ class TimedLoop(Loop):
         sums = np.append(0, np.cumsum(level.frames, dtype=float))
         own, *rest = np.diff(np.interp(places, np.arange(len(sums)), sums)) / np.diff(places)
         return bool(
-            np.abs(own - np.median(rest, axis=0)).max() > _ODDITY * np.std(rest, axis=0, ddof=1).mean()
+            np.median(np.abs(own - np.median(rest, axis=0))) > _ODDITY * np.std(rest, axis=0, ddof=1).mean()
         )
 
     def framing(self, spare: float, end: int) -> float:
@@ -94,7 +95,12 @@ def timed_loop(source: Rows, passes: Passes) -> TimedLoop | None:
     ):
         return None
     # The marks of a conversion may have passed for the loop's, so the ends are read anew.
-    found = found.trimmed(3).extended(ahead, _DOUBTFUL, not open_end).extended(behind, _DOUBTFUL, True)
+    found = (
+        found.checked(ahead)
+        .trimmed(3)
+        .extended(ahead, _DOUBTFUL, not open_end)
+        .extended(behind, _DOUBTFUL, True)
+    )
     if _goes_on(found, behind[0], ahead[0], passes) or found.change_midway():
         return None
     # A final subtraction is let in too, but it is none of a square's code.
@@ -131,7 +137,12 @@ def _loop(found: Operations, kinds: list[Examples], unlike: float, share: float)
         if 0 <= outer < len(marked) and routine[outer] > 0:
             classes[outer, 1] = _on_time(found.edges, kinds, outer, side, inside[-CHECKED:])
     # The squares of leading zeros may be quick, and the rest of their loop unlike them.
-    if not len(inside) and routine[-1] < 0 and not 1 < found.times[1] / found.times[0] < 1.7:
+    if (
+        np.sum(marked & (routine > 0)) < 2
+        and not len(inside)
+        and routine[-1] < 0
+        and not 1 < found.times[1] / found.times[0] < 1.7
+    ):
         share = min(share, _ALONE)
     likelihoods = classes[1:, [0, 1, 0]]
     sequences = likeliest_sequences(likelihoods, likelihoods + classes[:-1, [0, 0, 1]])
@@ -158,7 +169,9 @@ def _on_time(edges: Floats, kinds: list[Examples], outer: int, side: int, inside
         edges[at] + multiply.fit(edges[at])[1] - edges[at + side] - square.fit(edges[at + side])[1]
         for at in (outer, *inside)
     )
-    return _ON_TIME[any(abs(each - own) <= 1.5 * square.step for each in usual)] if usual else 0.0
+    if not usual:
+        return _ON_TIME[1] * (len(multiply.shape) * multiply.step < _BRIEF * len(square.shape) * square.step)
+    return _ON_TIME[any(abs(each - own) <= 1.5 * square.step for each in usual)]
 
 
 def _lead(found: Operations, first: int) -> float:

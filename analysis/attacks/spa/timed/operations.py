@@ -10,7 +10,7 @@ import numpy as np
 
 from ....segmentation.trains import LET_IN, Passes
 from ....signal.arrays import Flags, Floats
-from ..rows import Rows, middle
+from ..rows import Rows, middle, step_midway
 from .examples import CLEAN, MOST, SLACK, Examples
 
 NEAR = 0.15  # of an operation: what lies so near to an edge brings it into step there
@@ -105,9 +105,14 @@ class Operations:
             return False
         squares = Examples.of(self.source, stops, min(self.times[0], _MODULUS), -1, 1)
         rows = np.array([squares.laid(each)[0] for each in stops[:: 1 + len(stops) // 512]])
-        means = [each.mean(axis=0) for each in np.array_split(rows, 4)]
-        first, across, last = (np.diff(means, axis=0) ** 2).sum(axis=1)
-        return bool(across > 1.25 * max(first, last))
+        return step_midway(rows)[0] > 1.4
+
+    def checked(self, kinds: list[Examples]) -> "Operations":
+        """With the true fits of those that keep time worst. A missed mark can pass for a multiplication."""
+        misses, fits = np.abs(np.diff(self.edges) - self.times[self.multiplies * 1]), self.fits.copy()
+        for at in np.argsort(-misses)[: min(CHECKED, np.sum(misses > np.ptp(self.times) / 2))]:
+            fits[at] = [each.fit(self.edges[at])[0] for each in kinds]
+        return replace(self, fits=fits)
 
     def extended(self, kinds: list[Examples], least: float, beyond: bool = False) -> "Operations":
         """With those that follow at one end and fit so well; and the piece `beyond` them."""
