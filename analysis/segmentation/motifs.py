@@ -5,7 +5,7 @@ Nothing here knows what an operation is. Inner loops, operations and groups of o
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -94,12 +94,15 @@ def find_wide_motifs(scales: Decimation) -> Iterator[Motif]:
 def _motifs_at(level: Level, width: int) -> list[Motif]:
     """Seeds are the liveliest places, ever more thinly down the ranking."""
     matcher = _Matcher(_busiest(level.frames, max(_EXCERPT, 48 * width * (width > _WIDTHS[-1]))), width)
+    whole = cache(
+        lambda: matcher if len(matcher.signal) == len(level.frames) else _Matcher(level.frames, width)
+    )
     lively = _native.peaks(matcher.energy, width // 2)
     lively = lively[np.argsort(-matcher.energy[lively])]
     ranks = np.unique(np.geomspace(2, len(lively) + 2, _SEEDS, endpoint=False).astype(int) - 2)
     motifs, taken = [], np.array([-width])
     for seed in lively[ranks[: len(lively)]]:
-        if np.abs(taken - seed).min() > width / 4 and (found := _learn(level, matcher, seed)):
+        if np.abs(taken - seed).min() > width / 4 and (found := _learn(level, matcher, whole, seed)):
             motifs.append(found[0])
             taken = np.append(taken, found[1])
     return motifs
@@ -115,7 +118,9 @@ def _busiest(frames: Signal, length: int) -> Signal:
     return frames[max(0, min(middle - length // 2, len(frames) - length)) :][:length]
 
 
-def _learn(level: Level, matcher: _Matcher, seed: int) -> tuple[Motif, Integers] | None:
+def _learn(
+    level: Level, matcher: _Matcher, whole: Callable[[], _Matcher], seed: int
+) -> tuple[Motif, Integers] | None:
     """Grow a motif from one place, by averaging its best matches and looking again."""
     span = np.arange(matcher.width)
     shape = matcher.signal[seed + span]
@@ -142,16 +147,16 @@ def _learn(level: Level, matcher: _Matcher, seed: int) -> tuple[Motif, Integers]
     clarity *= even**2 * len(matches) / (len(matches) + 4)
     if clarity < _FAINTEST:
         return None
-    find = partial(_marks, level, shape, threshold)
+    find = partial(_marks, whole, level.step, shape, threshold)
     return Motif(level, float(short) * level.step, float(clarity), find), matches
 
 
-def _marks(level: Level, shape: Signal, threshold: float) -> Floats:
-    similarity, peaks = _Matcher(level.frames, len(shape)).match(shape)
+def _marks(whole: Callable[[], _Matcher], step: int, shape: Signal, threshold: float) -> Floats:
+    similarity, peaks = whole().match(shape)
     peaks = peaks[similarity[peaks] > threshold]
     low, top, high = similarity.take(peaks + np.array([[-1], [0], [1]]), mode="clip")
     tops = peaks + (high - low) / (4 * top - 2 * low - 2 * high + 1e-9)  # of the parabolas through them
-    return (tops + len(shape) / 2) * level.step
+    return (tops + len(shape) / 2) * step
 
 
 def _margin(similarity: Signal, matches: Integers, reach: int) -> float:

@@ -11,7 +11,7 @@ from scipy.ndimage import uniform_filter1d
 from .arrays import Floats
 
 _DIRECT = 1 << 9  # places; at fewer, plain sums take less time than three transforms
-_IN_BLOCKS = 1 << 16  # samples; past these, overlap-add keeps the transforms of a short template in the cache
+_IN_BLOCKS = 1 << 16  # samples; past these, blocks keep the transforms of a short template in the cache
 
 
 def products(signal: Floats, template: Floats) -> Floats:
@@ -20,10 +20,18 @@ def products(signal: Floats, template: Floats) -> Floats:
     if places < min(_DIRECT, len(template)):
         return np.correlate(signal, template)
     if len(signal) > max(_IN_BLOCKS, 8 * len(template)):
-        return scipy.signal.oaconvolve(signal, template[::-1], "valid")
-    size = scipy.fft.next_fast_len(len(signal), real=True)
-    spectrum = scipy.fft.rfft(signal, size) * scipy.fft.rfft(template, size).conj()
-    return scipy.fft.irfft(spectrum, size)[:places]
+        size = 8 << len(template).bit_length()
+        hop = size - len(template) + 1
+        blocks = sliding_window_view(np.pad(signal, (0, -places % hop)), size)[::hop]
+        return row_products(blocks, template).ravel()[:places]
+    return row_products(signal, template)
+
+
+def row_products(rows: Floats, templates: Floats) -> Floats:
+    """Of each row with its own template, or with one for all."""
+    size = scipy.fft.next_fast_len(rows.shape[-1], real=True)
+    spectra = scipy.fft.rfft(rows, size) * scipy.fft.rfft(templates, size).conj()
+    return scipy.fft.irfft(spectra, size)[..., : rows.shape[-1] - templates.shape[-1] + 1]
 
 
 def window_sums(values: Floats, width: int) -> Floats:

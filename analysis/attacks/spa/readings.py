@@ -8,7 +8,7 @@ So every way to begin and end is weighed, by how its junctions fit and by how su
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +42,7 @@ _AFTER = (
 )  # and after it, if none came before, or some, or two or three as conversions do
 _CUT_OFF = (0.02, 0.25)  # the odds that a trace starts, or stops, within the loop, and not by a trigger
 _ANY_LENGTH = 0.8, 0.3  # a typed exponent's length, or another's, is not at or just below a round number
+_HOPELESS = 14.0  # nats behind the best sequence, which no prior makes up
 _JOINED = 0.3  # the odds that a junction like no other joins two loops
 _SLIP = 0.5  # an operation of the wrong length is two, or none; many after the loop are more of it
 
@@ -67,10 +68,11 @@ def readings_of(
             each._replace(start=each.start + part.start)
             for each in likeliest_sequences(likelihoods, likelihoods)
         ]
-    for sequence in sequences[:120]:
+    unusual, first = cache(loop.unusual), sequences[0].score if sequences else 0
+    for sequence in (each for each in sequences[:120] if each.score > first - _HOPELESS):
         before, after = _others(works[: sequence.start][::-1]), _others(works[sequence.stop :])
         weight = (
-            math.exp(sequence.score - sequences[0].score)
+            math.exp(sequence.score - first)
             * _BEFORE[min(before, 4)]
             * _AFTER[(before > 0) + (before in (2, 3))][min(after, 3)]
             * 0.6 ** max(0, after - 3)
@@ -83,7 +85,7 @@ def readings_of(
         )
         joined = 0 if bits else _JOINED * loop.seams(sequence).sum()
         for way in [direction] if direction else _DIRECTIONS:
-            for exponent, prior, size in _exponents(loop, sequence, way, before):
+            for exponent, prior, size in _exponents(loop, sequence, way, before, unusual(sequence.start)):
                 length = exponent.bit_length()
                 odd = _ODD[way] if length > _TYPED else min(_ODD[way], 0.8)
                 prior *= weight / (1 + beyond) * _DIRECTIONS[way] * (odd if exponent & 1 else 1 - odd)
@@ -121,13 +123,12 @@ def _beyond(loop: Loop, sequence: Sequence) -> float:
 
 
 def _exponents(
-    loop: Loop, sequence: Sequence, direction: Direction, before: int
+    loop: Loop, sequence: Sequence, direction: Direction, before: int, odd: bool
 ) -> Iterator[tuple[int, float, int]]:
     """What the operations may mean: an exponent, its prior, and the loop's length if that is fixed."""
     multiplies, room = sequence.multiplies, bool(sequence.start)
     number, passes = number_of(multiplies, direction)
-    first = loop.stretches(sequence)[0]
-    odd, long = loop.unusual(sequence.start), room and first > _MERGED
+    long = room and loop.stretches(sequence._replace(multiplies=multiplies[:1]))[0] > _MERGED
     if direction == "right-to-left":
         fixed = passes if passes > number.bit_length() else 0
         last = (1 - _LAST_SQUARE if multiplies[-1] else _LAST_SQUARE) * (_FIXED if fixed else 1)

@@ -123,7 +123,10 @@ class _Cuts:
         twins, long = [each for each in self.tried if _alike(each, cut)], self.rows.scales.samples > _SHORT
         sure = any(each.convincing and each.loop.sure and _alike(each.cut, cut) for each in self.found)
         enough = len(twins) > (0 if len(cut) > _MANY else 1 + (len(cut) > FEW))
-        if (long and (sure or enough)) or any(_same(cut, each) for each in twins):
+        settled = any(
+            each.convincing and each.cut.clarity > _PLAIN and not each.unequal for each in self.found
+        )
+        if (long and (sure or enough or (settled and not twins))) or any(_same(cut, each) for each in twins):
             return False
         self.tried.append(cut)
         clear = (

@@ -37,10 +37,13 @@ class Labelling(NamedTuple):
 
 def label(values: Floats) -> list[Labelling]:
     """Labellings of the operations, from a row of measurements for each junction."""
-    found = {}
+    found: dict[bytes, Labelling] = {}
     for guess in _guesses(values):
-        fits = [fit for ends in ((1, 0), (0, 1)) if (fit := _fit(values, np.pad(guess, ends)))]
-        if (best := max(fits, key=lambda fit: fit.gain, default=None)) and best.gain > 0 and best.order > -2:
+        if any(each.order > _SURE and alike(guess, each.multiplies) for each in found.values()):
+            continue
+        fits = [fit for ends in ((1, 0), (0, 1)) if (fit := _fit(values, np.pad(guess, ends), 1))]
+        best = _fit(values, max(fits, key=lambda fit: fit.gain).multiplies) if fits else None
+        if best and best.gain > 0 and best.order > -2:
             found[best.multiplies.tobytes()] = best
     return list(found.values())
 
@@ -104,7 +107,7 @@ def _guesses(values: Floats) -> list[Flags]:
     return found
 
 
-def _fit(values: Floats, marked: Flags, rounds: int = 3) -> Labelling | None:
+def _fit(values: Floats, marked: Flags, rounds: int = 2) -> Labelling | None:
     """The kinds from the labels and the labels from the kinds, in turn."""
     for _ in range(rounds):
         # What is measured of whole operations holds where a junction is out of step, so it counts apart.
@@ -140,14 +143,15 @@ def _classify(values: Floats, kinds: Integers) -> tuple[Floats, float, float] | 
     fits = np.abs(members @ values / (values.std(axis=0) + 1)) / members.std(axis=1)[:, None] / rows
     chosen = np.unique(np.argsort(-fits, axis=1)[:, : min(4, 2 + rows // 48)])
     choice, values = math.log(values.shape[1]), values[:, chosen]
-    centres = np.array([np.median(values[kinds == (k if sizes[k] else sizes.argmax())], 0) for k in range(3)])
+    ordered = (np.sort(values[kinds == (k if sizes[k] else sizes.argmax())], 0) for k in range(3))
+    centres = np.array([each[len(each) // 2] + each[(len(each) - 1) // 2] for each in ordered]) / 2
     errors, between = values - centres[kinds], centres - sizes @ centres / rows
     spread, variance = np.abs(errors).sum(axis=0) / (rows - 3) * 1.25, sizes @ between**2 / rows
     errors = np.clip(errors, -3 * spread, 3 * spread)
     within = errors.T @ errors / (rows - 3 - len(chosen))
     within += np.diag(1 + 0.1 * spread**2 + variance / _SHARPEST)
     one = _student(values - sizes @ centres / rows, within + between.T * sizes @ between / rows)
-    likelihoods = np.column_stack([_student(values - centre, within) - one for centre in centres])
+    likelihoods = (_student(values - centres[:, None], within) - one).T
     steps = centres - np.roll(centres, 1, axis=0)
     separation = math.sqrt((steps * np.linalg.solve(within, steps.T).T).sum(axis=1).max())
     # A row that suits no kind is an interrupt or other work, and says nothing.
@@ -156,5 +160,5 @@ def _classify(values: Floats, kinds: Integers) -> tuple[Floats, float, float] | 
 
 
 def _student(errors: Floats, covariance: Floats) -> Floats:
-    distances = (errors @ np.linalg.inv(covariance) * errors).sum(axis=1)
+    distances = (errors @ np.linalg.inv(covariance) * errors).sum(axis=-1)
     return -((_TAILS + len(covariance)) * np.log1p(distances / _TAILS) + np.linalg.slogdet(covariance)[1]) / 2

@@ -38,6 +38,6 @@ def keeps_time(loop: CutLoop) -> bool:
     would have it. If not, there is a branch on data, or jitter in which one could hide."""
     starts = loop.edges[loop.best.span][2:-1:2].round()
     examples = Examples.of(loop.source, starts, min(loop.lengths.min(), _LONGEST), 1, 1)
-    times = np.diff(starts + [examples.laid(each)[1] for each in starts])
+    times = np.diff(starts + examples.laid(starts)[1])
     apart = (passes for passes in _COUNTERS if 2 * passes < len(times))
     return any(np.array_equal(times[each:], times[:-each]) for each in apart)

@@ -7,11 +7,12 @@ with the other. What tells them apart is when each loop runs.
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import uniform_filter1d
 
-from ....signal.arrays import Floats
+from ....signal.arrays import Floats, Integers
 from ....signal.changes import change_point
-from ....signal.matching import correlations, products
+from ....signal.matching import correlations, products, row_products
 from ..rows import Rows, middle
 
 MOST = 12  # pieces that serve as examples
@@ -45,14 +46,12 @@ class Examples:
         step, edges = 1 << int(length // _FRAMES).bit_length(), edges[middle(len(edges), MOST)]
         slack = round(SLACK * (frames := int(length / step))) + 8
         found = cls(source, way, step, slack, max(48, int(share * frames)), np.zeros(frames))
-        rows = np.array([found._read(each) for each in edges])
-        pieces = rows[:, slack:-slack]
-        shapes = np.broadcast_to(pieces[len(rows) // 2], pieces.shape)
+        rows = found._read(edges)
+        shapes, lags = rows[len(rows) // 2, slack:-slack], None
         for _ in range(3 if len(rows) > 2 else 1):
-            lags = [
-                replace(found, shape=shape)._lag(row, 0, found.part)
-                for row, shape in zip(rows, shapes, strict=True)
-            ]
+            before, lags = lags, found._lags(rows, shapes[..., : found.part])
+            if np.array_equal(before, lags):
+                break
             pieces = np.array([row[lag : lag + frames] for row, lag in zip(rows, lags, strict=True)])
             # The mean of the others, since in noise a piece would cling to its own share.
             shapes = (pieces.sum(axis=0) - pieces) / len(rows)
@@ -69,17 +68,21 @@ class Examples:
 
     def reach(self, edge: float) -> int:
         """How many samples from near this edge match."""
-        row, lag = self.laid(edge)
+        (row,), (lag,) = self.laid(edge)
         misfits = (
             _SAME * self.usual * (row**2 + each**2) / 2 - row * each for each in (self.shape, *self.pieces)
         )
-        return lag + self.step * max(map(change_point, misfits))
+        return int(lag) + self.step * max(map(change_point, misfits))
 
     def fit(self, edge: float) -> tuple[float, int]:
         """The correlation of the piece near this edge, over the usual one; and by how many samples it is
         late. It may slip once, as where the exponent's next byte is fetched."""
-        row, size = self._read(edge), len(self.shape)
-        lags = [self._lag(row, first, size // 3) for first in (0, size - size // 3)]
+        (row,), size = self._read(edge), len(self.shape)
+        thirds = (
+            np.array([each[: len(each) - size + size // 3], each[size - size // 3 :]])
+            for each in (row, self.shape)
+        )
+        lags = self._lags(*thirds).tolist()
         near, far = (row[lag : lag + size] * self.shape for lag in lags)
         at = change_point(far - near)
         fit = float(near[:at].sum() + far[at:].sum()) / size / self.usual
@@ -89,7 +92,7 @@ class Examples:
         """The best fit of any piece beyond this edge."""
         room = edge if self.way < 0 else self.source.scales.samples - edge
         frames = int(np.clip(room / self.step, len(self.shape), _FARTHEST))
-        row = replace(self, shape=np.zeros(frames))._read(edge)
+        (row,) = replace(self, shape=np.zeros(frames, np.float32))._read(edge)
         return float(products(row, self.shape).max()) / len(self.shape) / self.usual
 
     def within(self, longer: "Examples") -> float:
@@ -98,18 +101,22 @@ class Examples:
         shape = self.shape[: len(self.shape) // ratio * ratio].reshape(-1, ratio).mean(axis=1)
         return float(correlations(np.tile(longer.shape, 2), shape, 0.1).max()) / self.usual
 
-    def _read(self, edge: float) -> Floats:
+    def _read(self, edges: Floats | float) -> Floats:
         """With the slack on each side. Data move the mean power and its swing, so both are taken out."""
-        start = round(edge / self.step) - len(self.shape) * (self.way < 0) - self.slack
-        row = self.source.read(np.array([start]), len(self.shape) + 2 * self.slack, self.step)[0, :: self.way]
-        row = row - uniform_filter1d(row, 17)
-        power = uniform_filter1d(row**2, 129)
-        return row / np.sqrt(power.clip(0.02 * power.max() + 1e-9))
+        starts = np.round(np.atleast_1d(edges) / self.step).astype(int) - len(self.shape) * (self.way < 0)
+        rows = self.source.read(starts - self.slack, len(self.shape) + 2 * self.slack, self.step)[
+            :, :: self.way
+        ]
+        rows = rows - uniform_filter1d(rows, 17)
+        power = uniform_filter1d(rows**2, 129)
+        return rows / np.sqrt(np.maximum(power, 0.02 * power.max(axis=1, keepdims=True) + 1e-9))
 
-    def _lag(self, row: Floats, first: int, count: int) -> int:
-        part = self.shape[first : first + count]
-        return int(products(row[first : first + len(part) + 2 * self.slack], part).argmax())
+    def _lags(self, rows: Floats, shapes: Floats) -> Integers:
+        return row_products(rows[:, : shapes.shape[-1] + 2 * self.slack], shapes).argmax(axis=1)
 
-    def laid(self, edge: float) -> tuple[Floats, int]:
-        lag = self._lag(row := self._read(edge), 0, self.part)
-        return row[lag : lag + len(self.shape)], (lag - self.slack) * self.step
+    def laid(self, edges: Floats | float) -> tuple[Floats, Integers]:
+        """The pieces near these edges, in step; and by how many samples each is late."""
+        lags = self._lags(rows := self._read(edges), self.shape[: self.part])
+        return sliding_window_view(rows, len(self.shape), 1)[range(len(rows)), lags], (
+            lags - self.slack
+        ) * self.step

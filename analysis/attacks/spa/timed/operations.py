@@ -22,6 +22,7 @@ _WHOLE = 0.9  # the fit of an operation that lacks no part
 _NOISIEST = 0.1  # the standard error of a fit
 _BRIEF = 128  # frames
 _FEWEST_HALVES = 48  # squares
+_STEP = 1.4  # of the power midway, over that between quarters
 _MODULUS = 2048  # samples at the end of a square, where it reduces
 
 
@@ -104,8 +105,7 @@ class Operations:
         if len(stops) < _FEWEST_HALVES:
             return False
         squares = Examples.of(self.source, stops, min(self.times[0], _MODULUS), -1, 1)
-        rows = np.array([squares.laid(each)[0] for each in stops[:: 1 + len(stops) // 512]])
-        return step_midway(rows)[0] > 1.4
+        return step_midway(squares.laid(stops[:: 1 + len(stops) // 256])[0])[0] > _STEP
 
     def checked(self, kinds: list[Examples]) -> "Operations":
         """With the true fits of those that keep time worst. A missed mark can pass for a multiplication."""
