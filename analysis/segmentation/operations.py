@@ -43,6 +43,7 @@ class Cut:
     stops: Floats
     open_ends: tuple[bool, bool]  # whether the trace starts, and ends, with operations under way
     clarity: float = 1.0  # of its motif, over the best of any with a period near its own
+    marks: Floats | None = None  # of that motif
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -97,7 +98,7 @@ def find_operations(
 
     for motif in sorted(chosen, key=turn):
         if motif.interval >= shortest() and len(motif.marks) >= 3 and (cut := cut_at(scales, motif.marks)):
-            yield replace(cut, clarity=clarity(motif, cut.period, len(cut)))
+            yield replace(cut, marks=motif.marks, clarity=clarity(motif, cut.period, len(cut)))
 
 
 def _plain(count: float) -> float:

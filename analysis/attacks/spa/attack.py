@@ -70,12 +70,12 @@ def spa(
     scales = Decimation.read(samples, lambda done, total: report(0.3 * done / total, 1))
     first = trace.start if isinstance(trace, Trace) else 0
     blank = SpaResult(None, way or "left-to-right", source, scales, first, key_given=key is not None)
-    findings, widest = (
+    findings, widest, guesses = (
         search(Rows(samples, scales), way, kind, lambda done: report(0.3 + 0.6 * done, 1))
         if scales.scale
-        else ([], None)
+        else ([], None, [])
     )
-    proof = confirm(key, findings, way) if key else None
+    proof = confirm(key, findings, guesses, way) if key else None
     report(1, 1)
     if proof:
         return _confirmed(blank, proof)

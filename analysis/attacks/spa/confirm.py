@@ -1,7 +1,7 @@
 """What a public key proves of a reading, or of one near it. Only a private key is ever confirmed."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice, product
 from operator import add
@@ -12,7 +12,7 @@ import numpy as np
 from ...keys.completion import complete, complete_ends
 from ...keys.enumeration import cheapest_first
 from ...keys.rsa import PublicKey
-from .finding import READABLE, Finding
+from .finding import READABLE, Finding, Guess
 from .grammar import Direction, number_of, window_bits
 from .junctions.loop import CutLoop
 from .junctions.passes import ways_to_split
@@ -22,6 +22,7 @@ _FINDINGS = 3
 _DOUBTFUL = 40  # operations that the search may change
 _WORK = 6e8  # tries times the modulus's bits^2.3: about a second of exponentiations
 _TRIES = (60, 8000)  # at least and at most
+_LOOSE = 22  # bits at the ends that a guess may lack
 _SLACK = 3  # operations or bits by which an end may be off
 
 
@@ -35,12 +36,30 @@ class Confirmation:
     direction: Direction | None = None
 
 
-def confirm(key: PublicKey, findings: list[Finding], direction: Direction | None) -> Confirmation | None:
-    """Try the readings as they are, then other ends, and then the likeliest changes in the middle."""
+def confirm(
+    key: PublicKey, findings: list[Finding], guesses: Iterable[Guess], direction: Direction | None
+) -> Confirmation | None:
+    """Try the readings as they are, then other ends, the likeliest changes in the middle, and last the
+    guesses."""
     hopeful = [each for each in findings if 2 * len(each.loop.best.multiplies) > 0.8 * key.n.bit_length()]
     ways = _from_order, _from_windows, _from_passes, _from_middle, _from_changes
     proofs = (way(key, finding, direction) for way in ways for finding in hopeful[:_FINDINGS])
-    return next(filter(None, proofs), None)
+    regular = findings and findings[0].style.name == "regular"
+    return next(filter(None, chain(proofs, _from_guesses(key, [] if regular else guesses, direction))), None)
+
+
+def _from_guesses(
+    key: PublicKey, guesses: Iterable[Guess], direction: Direction | None
+) -> Iterator[Confirmation]:
+    tried = set()
+    for marked, finding in guesses:
+        for way, trim in product(_ways(direction), (_SLACK + 1, 3 * _SLACK)):
+            number, passes = number_of(marked, way)
+            middle = f"{number:0{passes}b}".lstrip("0")[trim:-trim]
+            if middle not in tried and key.n.bit_length() - len(middle) <= _LOOSE:
+                tried.add(middle)
+                if exponent := complete_ends(key, middle):
+                    yield Confirmation(exponent, finding(), direction=way)
 
 
 def _ways(direction: Direction | None) -> tuple[Direction, ...]:
@@ -92,7 +111,8 @@ def _changed(finding: Finding, readings: list[Reading]) -> Iterator[tuple[Readin
     if not (base := next((each for each in readings if each.exponent & 1), None)):
         return
     marked = base.sequence.multiplies
-    doubts = np.abs(finding.loop.odds(base.sequence))
+    slipped = np.convolve(finding.loop.slips(base.sequence), np.ones(3), "same") > 0
+    doubts = np.abs(finding.loop.odds(base.sequence)).clip(max=np.where(slipped, 1, np.inf))
     places = [[(float(doubts[at]), (at,))] for at in np.argsort(doubts)[:_DOUBTFUL].tolist()]
     leading = base.exponent > number_of(marked, base.direction)[0] + 1
     for flips in islice(cheapest_first((), places, add), 4 * _TRIES[1]):

@@ -2,12 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ...segmentation.operations import Cut
+from ...signal.arrays import Flags
 from .grammar import Direction, Style
 from .junctions.halves import halves_of
 from .junctions.loop import CutLoop
@@ -59,6 +61,9 @@ class Finding(ABC):
 
     def halves(self, direction: Direction | None) -> list[list[Reading]]:
         return []
+
+
+Guess = tuple[Flags, Callable[[], Finding]]  # labels of all pieces, and how to make a finding of them
 
 
 @dataclass(frozen=True)
@@ -121,11 +126,7 @@ class CutFinding(Finding):
             evidence < 60 or loop.mixed > 0.1 or self.style.name not in READABLE
         )
         excess += max(0, loop.spread - _UNEVEN)
-        return (
-            min(evidence, 30 * math.exp(-20 * excess))
-            - 60 * excess
-            - 30 * loop.slips(loop.best) / len(marked)
-        )
+        return min(evidence, 30 * math.exp(-20 * excess)) - 60 * excess - 30 * loop.slips(loop.best).mean()
 
     @property
     def convincing(self) -> bool:
@@ -140,11 +141,12 @@ class CutFinding(Finding):
                 + math.log(self.order)
                 + 10 * math.log(self.cut.clarity)
                 - 20 * self.loop.mixed
-                - self.loop.slips(self.loop.best)
+                - self.loop.slips(self.loop.best).sum()
             )
         # A long loop that can be read would have convinced.
         most = {"regular": 9, "uneven": 5, "unknown": 1, "sparse": 11}.get(
-            self.style.name, 8 if len(self.cut) <= FEW + 8 else 1
+            self.style.name,
+            8 if len(self.cut) <= FEW + 3 else max(1, self.evidence * (len(self.cut) < 2 * FEW)),
         )
         return (
             min(EXPECTED + self.evidence, most)

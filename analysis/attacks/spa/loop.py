@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from ...signal.arrays import Flags, Floats
 from .rows import Rows
 from .sequences import Sequence, smooth
 
 _FRAMED = 0.05  # of an operation: by so much a trigger misses its end
+_SHORT = 0.07  # of an operation
+_DRAWN = 0.2  # by so much a few in a row are longer or shorter, where a cut is out of step
 _USUAL = 4.0  # log odds that an operation runs the loop's code
 
 
@@ -54,11 +57,18 @@ class Loop:
         """Each operation's length, over the usual one of its class."""
         return np.diff(self.edges).clip(1)[sequence.span] / self.lengths[sequence.multiplies.astype(int)]
 
-    def slips(self, sequence: Sequence) -> int:
-        """How often an operation may have been missed or imagined. The first two work on other data."""
-        lengths = self.stretches(sequence)[2:-1]
-        # One that is lost makes its two neighbours longer by half.
-        return int(np.sum(lengths > 1.42) + np.sum(lengths[1:] + lengths[:-1] < 1.3))
+    def slips(self, sequence: Sequence) -> Flags:
+        """Where an operation may have been missed, imagined or mistaken. The first two work on other data."""
+        lengths = self.stretches(sequence)
+        found = lengths + np.roll(lengths, 1) < 1.3
+        found[4:-2] |= np.abs(uniform_filter1d(lengths, 4) - 1)[4:-2] > max(_DRAWN, 3 * self.spread)
+        # Beside a stray edge one is short, and its neighbour long or else taken for the longer routine.
+        least = np.sort(lengths)[len(lengths) // 16] - max(_SHORT, 3 * self.spread)
+        long = lengths * self.lengths[sequence.multiplies * 1] > (1 + _SHORT) * self.lengths[0]
+        found |= long & ((np.roll(lengths, 1) < least) | (np.roll(lengths, -1) < least))
+        found[:3] = found[-2:] = False
+        found[1:-1] |= lengths[1:-1] > 1.42  # one that is lost makes its two neighbours longer by half
+        return found
 
     def seams(self, sequence: Sequence) -> Flags:
         """Junctions that are like no other: the exponent's next word is fetched, or another loop begins."""

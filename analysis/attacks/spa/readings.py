@@ -43,6 +43,7 @@ _AFTER = (
 _CUT_OFF = (0.02, 0.25)  # the odds that a trace starts, or stops, within the loop, and not by a trigger
 _ANY_LENGTH = 0.8, 0.3  # a typed exponent's length, or another's, is not at or just below a round number
 _HOPELESS = 14.0  # nats behind the best sequence, which no prior makes up
+_CONVERSIONS = 4  # at most
 _JOINED = 0.3  # the odds that a junction like no other joins two loops
 _SLIP = 0.5  # an operation of the wrong length is two, or none; many after the loop are more of it
 
@@ -81,7 +82,7 @@ def readings_of(
             weight /= 2 * len(sequence.multiplies)
         beyond, sound = (
             0 if bits or part else _beyond(loop, sequence),
-            _SLIP ** (loop.slips(sequence) + (not part and works[sequence.stop :].sum() > 3)),
+            _SLIP ** (int(loop.slips(sequence).sum()) + (not part and _amid(loop, sequence))),
         )
         joined = 0 if bits else _JOINED * loop.seams(sequence).sum()
         for way in [direction] if direction else _DIRECTIONS:
@@ -100,6 +101,15 @@ def readings_of(
     return [
         best[each]._replace(probability=sums[each]) for each in sorted(sums, key=lambda each: -sums[each])
     ]
+
+
+def _amid(loop: Loop, sequence: Sequence) -> bool:
+    """Whether more of the loop may lie beyond its ends. Other work is usual before it, but not so many calls
+    of its own routines."""
+    before = slice(max(0, sequence.start - _CONVERSIONS - 1), sequence.start)
+    misses = np.abs(np.diff(loop.edges)[before, None] / loop.lengths - 1).min(axis=1)
+    own = (loop.routine[before] > 3) & (misses < 0.1)
+    return bool(own.sum() > _CONVERSIONS or loop.works[sequence.stop :].sum() > 3)
 
 
 def _others(works: Flags) -> int:
@@ -135,7 +145,7 @@ def _exponents(
         if loop.lengths[1] < _QUICK * loop.lengths[0]:  # from the right, a small base does not stay small
             last *= 0.05
         yield number, last * (_LOOKS[loop.uneven][int(odd)] if multiplies[0] else 1), fixed
-        if not multiplies[0] and (long or (room and not before)):
+        if not multiplies[0] and (long or ((room or loop.uneven) and not before)):
             yield number | 1, last * (1 if long else _BY_ONE * (2.5 if loop.uneven else 0.5)), fixed
         if room and not before:
             yield number << 1 | 1, last * _BY_ONE**2 / 4, fixed and fixed + 1

@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -10,7 +13,7 @@ from ...segmentation.motifs import Motif, find_breaks, find_motifs, find_wide_mo
 from ...segmentation.operations import INNER, Cut, find_operations
 from ...segmentation.trains import find_passes
 from ...signal.arrays import Flags, Floats
-from .finding import CONVINCING, EXPECTED, READABLE, CutFinding, Finding, TimedFinding
+from .finding import CONVINCING, EXPECTED, READABLE, CutFinding, Finding, Guess, TimedFinding
 from .grammar import Algorithm, Direction, Style, style_of
 from .junctions.classes import Labelling, label, shifted
 from .junctions.few import short_loop
@@ -26,6 +29,7 @@ _SHORT = 1 << 16  # samples; so short a trace is cheap to cut in every way
 _MOST_FRAMES = 1 << 18  # of a motif's level; at finer ones it is dear to find every mark
 _ROWS = 8  # motifs
 _MEANINGS = 4  # of the trains, that are tried
+_AGAIN = 3  # cuts
 _MANY = 1500  # pieces; so many are cut in one way only
 
 StyleOf = Callable[[Flags], Style]
@@ -33,8 +37,9 @@ StyleOf = Callable[[Flags], Style]
 
 def search(
     rows: Rows, direction: Direction | None, algorithm: Algorithm | None, report: Callable[[float], None]
-) -> tuple[list[Finding], Cut | None]:
-    """The findings, the likeliest first; and the cut that covers most, whatever its junctions."""
+) -> tuple[list[Finding], Cut | None, Iterable[Guess]]:
+    """The findings, the likeliest first; the cut that covers most, whatever its junctions; and guesses that are
+    made only when asked for."""
     cuts, motifs = (
         _Cuts(rows, lambda marked: style_of(marked, direction, algorithm)),
         find_motifs(rows.scales),
@@ -42,7 +47,7 @@ def search(
     coarse = [each for each in motifs if len(each.level.frames) <= _MOST_FRAMES]
     timed = list(_timed(rows, _marks(coarse), cuts.style_of))
     if timed and _settles(timed[-1]):
-        return [timed[-1]], None
+        return [timed[-1]], None, []
     breaks = sorted(
         find_breaks([each for each in motifs if len(each.level.frames) <= 8 * _MOST_FRAMES][:_ROWS]),
         key=lambda each: -each.clarity,
@@ -58,7 +63,7 @@ def search(
     )
     timed = [each for each in timed if not each.takes_turns or len(each.loop.best.multiplies) < 1.6 * fewest]
     widest = max(cuts.seen, key=lambda each: each.samples * each.clarity, default=None)
-    return sorted([*timed, *cuts.found], key=lambda each: -each.odds), widest
+    return sorted([*timed, *cuts.found], key=lambda each: -each.odds), widest, cuts.again()
 
 
 def _marks(motifs: Iterable[Motif]) -> Iterator[tuple[Floats, float]]:
@@ -136,19 +141,29 @@ class _Cuts:
         )
         inner = max([0, *(math.log(each.period / cut.period) for each in clear)])
         rows = self.rows.about(cut.starts[0], cut.stops[-1])
-        self.found += (found := self.examine(rows, passes_split(rows, cut) or cut, inner, again=not twins))
-        plain = long and cut.clarity > _PLAIN
-        return plain and any(each.convincing and each.loop.sure and not each.unequal for each in found)
+        cut = passes_split(rows, cut) or cut
+        found = self.examine(rows, cut, inner, len(cut) <= FEW, len(twins) % 2 == 1)
+        if len(cut) > FEW + 2 and cut.clarity == 1 and not twins and not any(map(_final, found)):
+            found += self.examine(
+                rows, replace(cut, marks=None), inner, not any(each.odds > EXPECTED for each in found), True
+            )
+            self.tried.append(cut)
+        self.found += found
+        return (
+            long
+            and cut.clarity > _PLAIN
+            and any(_final(each) and each.convincing and not each.unequal for each in found)
+        )
 
     def examine(
-        self, rows: Rows, cut: Cut, inner: float, again: bool, wide: bool = False
+        self, rows: Rows, cut: Cut, inner: float, wide: bool, forward: bool, turn: bool = True
     ) -> list[CutFinding]:
-        junctions, found = Junctions.of(rows, cut, wide or len(cut) <= FEW), []
+        junctions, found = Junctions.of(rows, cut, wide, forward and len(cut) > FEW), []
         if len(junctions) <= FEW + 3:
             if not (loop := short_loop(junctions)):
                 return []
-            if not wide and not loop.two_routines and abs(loop.offset) > _OFF * cut.period:
-                found = self.examine(rows, cut.turned(loop.offset / cut.period), inner, False, True)
+            if turn and not loop.two_routines and abs(loop.offset) > _OFF * cut.period:
+                found = self.examine(rows, cut.turned(loop.offset / cut.period), inner, True, False, False)
             return found or [CutFinding(loop, self.style_of(loop.best.multiplies), cut, inner)]
         # Counters and branches on data make kinds of junction too.
         labellings = sorted(label(junctions.measurements), key=self.promise, reverse=True)
@@ -157,11 +172,25 @@ class _Cuts:
             if loop.best.multiplies.any():
                 found.append(CutFinding(loop, self.style_of(loop.best.multiplies), cut, inner))
                 if found[-1].convincing or found[-1].odds > EXPECTED:
-                    return found
-        # The calls may lie far from the boundaries.
-        if again and cut.clarity == 1 and cut.period > 1.3 * junctions.step * len(junctions.mean):
-            return found + self.examine(rows, cut, inner, False, True)
+                    break
         return found
+
+    def again(self) -> Iterator[Guess]:
+        """More looks at the clearest cuts, and more of their labellings. Most are wrong, so only a key can
+        use them."""
+        clear = [each for each in self.seen if FEW + 2 < len(each) < _MANY]
+        cuts = sorted(clear, key=lambda each: (-each.clarity, len(each)))[:_AGAIN]
+        for (wide, forward), cut, pinned in product(
+            ((False, True), (False, False), (True, True)), cuts, (1, 0)
+        ):
+            rows = self.rows.about(cut.starts[0], cut.stops[-1])
+            junctions = Junctions.of(rows, cut if pinned else replace(cut, marks=None), wide, forward)
+            for each in label(junctions.measurements):
+                yield each.multiplies, partial(self.finding, cut, 0, junctions, [each])
+
+    def finding(self, cut: Cut, inner: float, junctions: Junctions, family: list[Labelling]) -> CutFinding:
+        loop = long_loop(junctions, family)
+        return CutFinding(loop, self.style_of(loop.best.multiplies), cut, inner)
 
     def promise(self, labelling: Labelling) -> float:
         if labelling.multiplies.sum() < 4:
@@ -169,6 +198,11 @@ class _Cuts:
         style = self.style_of(labelling.multiplies)
         most = {"binary": np.inf, "sliding-window": np.inf, "regular": CONVINCING}.get(style.name, 0)
         return labelling.merit - labelling.order + min(labelling.order, most)
+
+
+def _final(finding: CutFinding) -> bool:
+    """Whether a second look at its cut has nothing to add."""
+    return finding.loop.sure if finding.convincing else finding.odds > EXPECTED
 
 
 def _plausible(cut: Cut) -> bool:

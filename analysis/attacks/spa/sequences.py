@@ -10,6 +10,7 @@ from scipy.special import betaln
 from ...signal.arrays import Flags, Floats, Integers
 
 _BEAM = 96
+_ENDS = 24  # that are kept
 _HOPELESS = 22.0  # nats behind the best
 _SURE, _MARGIN = 5.0, 12  # nats, and junctions on each side: amid so many sure ones, nothing else is tried
 _FIRST = 0.05  # the weight, among a kind's junctions so far, of one that is like none of them
@@ -98,8 +99,7 @@ def likeliest_sequences(
             seen[..., 0] += np.bincount(likeliest[run], minlength=3)
             scores += betaln(*(seen[:, :2, 0] + [_ZEROS, _ONES]).T) - before + likelihoods[run].max(1).sum()
         at += 1 + len(run)
-        ended = [each for each in ended if each[0][0] > scores[0] - _HOPELESS]
-        ended.append((scores, starts, labels[:, : at + 1]))
+        ended = sorted([*ended, (scores, starts, labels[:, : at + 1])], key=lambda each: -each[0][0])[:_ENDS]
     every = -np.sort(-np.concatenate([[-np.inf], *(each[0] for each in ended)]))[: 4 * _BEAM]
     found = [
         Sequence(float(scores[each]), int(starts[each]), labels[each, starts[each] :])

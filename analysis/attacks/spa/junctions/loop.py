@@ -19,6 +19,7 @@ _SHORTEST = np.array(
 )  # which kind of junction is; that after a multiplication tests no bit
 _UNEQUAL = 0.08  # lengths that differ by less do not decide the classes
 _FOREIGN = -2.5  # nats
+_HALVES = 140  # operations; of more, `halves` finds two loops
 _HEAVY = 0.7  # the share of noise in a trace's variance
 
 
@@ -69,7 +70,10 @@ class CutLoop(Loop):
     @property
     def sure(self) -> bool:
         """Whether another cut has nothing to add."""
-        return not self.slips(self.best) and np.abs(self.odds(self.best)[2:-2]).min(initial=np.inf) > SURE / 2
+        return (
+            not self.slips(self.best).any()
+            and np.abs(self.odds(self.best)[2:-2]).min(initial=np.inf) > SURE / 2
+        )
 
     @property
     def swappable(self) -> bool:
@@ -78,12 +82,14 @@ class CutLoop(Loop):
         noisy = self.junctions.variance > _HEAVY * self.junctions.total
         return noisy and bool(np.ptp(np.log(self.lengths)) > _UNEQUAL)
 
-    def slips(self, sequence: Sequence) -> int:
+    def slips(self, sequence: Sequence) -> Flags:
         """A junction that is none of the loop's may hide other work if it is late. Midway, it may join two
         loops of one length."""
         late = np.abs(self.stretches(sequence) - 1) > _UNEQUAL
-        midway = np.abs(np.linspace(-1, 1, len(late) - 1)) < 0.1
-        return super().slips(sequence) + int(np.sum(self.seams(sequence) & (late[1:] | late[:-1] | midway)))
+        midway = np.abs(np.linspace(-1, 1, len(late) - 1)) < 0.1 * (len(late) < _HALVES)
+        return super().slips(sequence) | np.append(
+            False, self.seams(sequence) & (late[1:] | late[:-1] | midway)
+        )
 
     def seams(self, sequence: Sequence) -> Flags:
         foreign = self.likelihoods[sequence.junctions].max(axis=1) < _FOREIGN

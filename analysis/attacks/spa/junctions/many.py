@@ -12,7 +12,6 @@ from .measuring import Junctions
 from .sameness import compare
 
 _ON_ONE = 0.3  # the probability that the first operation works on 1, and looks it
-_ANOTHER = 60  # nats for multiplications that share nothing with the squares
 _CORE, _EXAMPLES = 12, 7  # junctions of each kind by which the others are judged; and with which compared
 _ENDS = 10  # junctions at an end that may be other work; twice as many before the loop
 
@@ -29,7 +28,9 @@ def long_loop(junctions: Junctions, family: list[Labelling]) -> CutLoop:
     members = [each[: np.clip(np.isin(each, inward[: len(every) // 2]).sum(), 4, _CORE)] for each in members]
     core, doubts = np.concatenate(members), np.abs(smooth(labelling.likelihoods, 0.5)[0])
     doubtful = np.flatnonzero(np.minimum(doubts[1:], doubts[:-1]) < SURE)[:_ENDS]
-    checked = np.unique(np.concatenate([core, doubtful, every[: 2 * _ENDS], every[-_ENDS:]]))
+    checked = np.unique(
+        np.concatenate([core, doubtful, junctions.strange, every[: 2 * _ENDS], every[-_ENDS:]])
+    )
     inner = inward[: max(len(every) // 2, len(every) - 4 * _ENDS)]
     inner = np.union1d(core, inner[labelling.likelihoods[inner, kinds[inner]] > 0])
     examples = np.concatenate(
@@ -58,7 +59,6 @@ def long_loop(junctions: Junctions, family: list[Labelling]) -> CutLoop:
         )
         times = found.times(zone)[central]
         habit = by_times(kinds[checked][central], times)
-        habit += _ANOTHER * junctions.unlike_squares(labelling.multiplies)
         # The labels were fitted, and a few per cent of their likelihood mean nothing.
         options.append(
             (

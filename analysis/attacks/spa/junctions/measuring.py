@@ -4,8 +4,7 @@ Squares and multiplications are often one routine. Then only the few instruction
 apart, so junctions are brought into step at one scale after another, and compared cycle by cycle.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +13,7 @@ from scipy.ndimage import uniform_filter1d
 
 from ....segmentation.operations import Cut
 from ....signal.arrays import Flags, Floats, Integers
-from ....signal.matching import correlations, distances
+from ....signal.matching import distances
 from ....signal.warp import BLOCK, warp, warped
 from ..rows import Rows, middle
 
@@ -33,7 +32,8 @@ _DATA = 0.04  # of a signal's variance: what the data alone may change, though a
 _EXAMPLES = 6  # junctions in a row hold every kind, up to a window of 5 bits
 _SLIVER = 0.12  # of an operation; less at the end of a trace is not one
 _LONG = 1.3  # over the usual length
-_MENDED = 12  # junctions at the start that are checked
+_MENDED = 16  # junctions that are sought again
+_PINNED = 0.04, 0.25  # of an operation: by so much an anchor is usually off its mark, and at most
 _FAR = 3.0  # frames; beyond them it matters little how much a time differs
 _LENGTH = 0.02  # of an operation: the least error of its length
 
@@ -53,12 +53,16 @@ class Junctions:
         return len(self.rows)
 
     @classmethod
-    def of(cls, source: Rows, cut: Cut, wide: bool) -> "Junctions":
+    def of(cls, source: Rows, cut: Cut, wide: bool, forward: bool) -> "Junctions":
+        """If `wide`, the calls may lie far from the cut's boundaries. If `forward`, junctions are brought into
+        step by what follows them, which a final subtraction does not move."""
         period, samples = cut.period, source.scales.samples
         anchors, step = _anchors(cut, samples), _finest(source, cut)
         coarse = 1 << max(0, int(np.log2(period / _COARSEST)))
+        anchors, pinned = _pinned(anchors, cut.marks, period)
         while coarse > step:
-            anchors = _in_step(source, anchors, coarse, int(min(_SIDE, period / coarse / 3)))
+            moved = _in_step(source, anchors, coarse, int(min(_SIDE, period / coarse / 3)), forward)
+            anchors, pinned = _evened(np.where(pinned, anchors, moved)), False
             if (
                 wide and len(cut) > FEW and min(period, _WIDEST * coarse) > 3 * _WIDEST * step
             ):  # the calls lie where no row repeats
@@ -71,23 +75,62 @@ class Junctions:
         anchors = anchors[(anchors > 0) & (anchors < samples)]
         width = max(1, round(min(_WIDEST * (3 if wide else 1), period / step) / BLOCK / 2)) * 2 * BLOCK
         band = max(2, min(_BAND, int(period / step / 3)))
-
-        def read(anchors: Floats, band: int) -> Floats:
-            rows = source.read(
-                np.round(anchors / step).astype(int) - width // 2 - band, width + 2 * band, step
-            )
-            return rows - uniform_filter1d(rows, 4 * BLOCK + 1, axis=1)
-
-        some = read(anchors[middle(len(anchors), min(_SAMPLE, 2 + len(anchors) // 2))], band)
+        rows = _read(source, anchors, width + 2 * band, step)
+        some = rows[middle(len(rows), min(_SAMPLE, 2 + len(rows) // 2))]
         total = float(np.median(some.var(axis=1))) + 1e-12
         frames = warped(some, warp(some, some[len(some) // 2, band:-band], 0.6 * total)[0])
         variance = float(np.median(frames.var(axis=0))) + _DATA * total
-        anchors = _mended(anchors, read, some[middle(len(some), 4), band:-band], variance, step, band)
-        first, last = (
-            room if room < 1.5 * period else period for room in (anchors[0], samples - anchors[-1])
+        edges = _edges(anchors, period, samples)
+        return cls(edges, source, step, rows, band, total, frames.mean(axis=0), variance)._mended(period)
+
+    def _mended(self, period: float) -> "Junctions":
+        """A cut can miss a junction by a turn of an inner loop, or wholly if an operation is quick. So those
+        that match no example are sought again nearby, and one more in each operation that is too long."""
+        anchors, lengths, (usual, slack) = self.edges[1:-1], self.lengths[1:-1], self._usual
+        # Noise can spoil a junction in its right place. Its operations then take as long as many others.
+        beside = self.lengths[self.strange[:, None] + [0, 1], None]
+        common = np.sum(np.abs(lengths - beside) < _LENGTH * period, axis=2) > 1 + len(self) // 16
+        poor = self.strange[~common.all(axis=1) | (np.abs(self.strange - len(self) / 2) > len(self) / 2 - 3)]
+        long = np.flatnonzero(lengths > _LONG * np.quantile(lengths, 0.75))[:_MENDED]
+        if not len(tried := np.append(anchors[poor], anchors[long] + lengths[long] / 2)):
+            return self
+        band, shapes = (
+            min(_WIDEST, int(0.4 * period / self.step)),
+            self.rows[self.examples, self.band : -self.band],
         )
-        edges = np.concatenate([[anchors[0] - first], anchors, [anchors[-1] + last]])
-        return cls(edges, source, step, read(anchors, band), band, total, frames.mean(axis=0), variance)
+        lags, errors = _warps(
+            _read(self.source, tried, len(self.mean) + 2 * band, self.step), shapes, self.variance
+        )
+        errors = np.minimum(errors / self.variance, 8).mean(axis=2)
+        errors[:, : len(poor)][self.examples[:, None] == poor] = 8
+        best = errors.argmin(axis=0), np.arange(len(tried))
+        moved = tried + self.step * np.median(lags[best][:, middle(lags.shape[2], 3)], axis=1)
+        before = np.append(self._misfits[poor], np.full(len(long), usual + 5 * slack))
+        nearest = np.abs(moved[:, None] - np.append(anchors, tried)).min(axis=1)
+        # In mid-loop one of a rare kind matches no example either, and must not go to a place that half does.
+        sure = np.append((poor > 0) & (poor < len(anchors) - 1), long < 0)
+        most = np.where(sure, usual + 1.5 * slack, before - np.maximum(slack, 0.3 * (before - usual)))
+        if not np.any(gains := (errors[best] < most) & (np.abs(moved - tried) <= nearest)):
+            return self
+        anchors = np.sort(np.append(np.delete(anchors, poor[gains[: len(poor)]]), moved[gains]))
+        rows = _read(self.source, anchors, self.rows.shape[1], self.step)
+        return replace(self, edges=_edges(anchors, period, self.source.scales.samples), rows=rows)
+
+    @cached_property
+    def _misfits(self) -> Floats:
+        return np.minimum(self.matches[1] * (self.total / self.variance), 8).mean(axis=2).min(axis=0)
+
+    @cached_property
+    def _usual(self) -> tuple[float, float]:
+        """A misfit in mid-loop, and by how much it varies."""
+        low, usual = np.quantile(self._misfits[middle(len(self), 2 + len(self) // 2)], [0.2, 0.7])
+        return usual, max(usual - low, 0.1 * usual)
+
+    @property
+    def strange(self) -> Integers:
+        """The junctions that match the examples worst, if that is far worse than usual."""
+        worst = np.argsort(-self._misfits)[:_MENDED]
+        return worst[self._misfits[worst] > self._usual[0] + 1.5 * self._usual[1]]
 
     @cached_property
     def lengths(self) -> Floats:
@@ -143,16 +186,6 @@ class Junctions:
         after a first operation, which may work on 1."""
         before, after = self.works[:-1].clip(max=0), (self.works[1:] - 2).clip(max=0)
         return np.minimum([before, 0.4 * before], after)[..., None] + np.zeros(3)
-
-    def unlike_squares(self, multiplies: Flags) -> float:
-        """From 0 if these operations begin as the others do, to 1 if those alone are one routine. The
-        boundaries about a longer routine can be so far off that a square seems to be it."""
-        deep = np.flatnonzero(np.convolve(multiplies, np.ones(3), "same") == 0)
-        deep = deep[np.abs(deep / len(multiplies) - 0.5) < 0.3]
-        if len(deep) < 4:
-            return 0.0
-        square, multiply = (self.bodies[each].mean(axis=0) for each in (deep, multiplies))
-        return max(0, 0.9 - correlations(np.pad(multiply, len(square) // 8), square, 0).max())
 
     def once(self) -> Floats:
         """For each block, from 0 if its code comes again about the same junction, as an inner loop's does, to
@@ -211,46 +244,43 @@ def _anchors(cut: Cut, samples: int) -> Floats:
     return edges[(edges > _SLIVER * cut.period) & (edges < samples - _SLIVER * cut.period)]
 
 
-def _mended(
-    anchors: Floats,
-    read: Callable[[Floats, int], Floats],
-    shapes: Floats,
-    variance: float,
-    step: int,
-    band: int,
-) -> Floats:
-    """A cut can miss a junction by a turn of an inner loop, or wholly if an operation is quick. So those that
-    match no example are sought again nearby, and one more in each operation that is too long."""
+def _pinned(anchors: Floats, marks: Floats | None, period: float) -> tuple[Floats, Flags | bool]:
+    """A cut can slip by a turn of an inner loop where its motif does not. So each anchor goes to the usual
+    distance from its mark, if there is one: from the next if that will do, as no final subtraction lies
+    between them."""
+    if marks is None:
+        return anchors, False
+    ahead = marks.take(np.searchsorted(marks, anchors), mode="clip") - anchors
+    phase = np.angle(np.exp(2j * np.pi * ahead[ahead < period] / period).sum()) / (2 * np.pi) % 1
+    for distance in (phase * period, (phase - 1) * period)[:: -1 if phase > 1 - _PINNED[0] else 1]:
+        misses = marks[np.searchsorted((marks[1:] + marks[:-1]) / 2, anchors + distance)] - anchors - distance
+        if np.mean(near := np.abs(misses) < _PINNED[1] * period) > 0.5:
+            misses -= np.median(misses[near])
+            if np.mean(np.abs(misses[near]) < _PINNED[0] * period) > 0.8:
+                return np.sort(anchors + near * misses), near
+    return anchors, False
 
-    def misfits(anchors: Floats, band: int) -> tuple[Floats, Floats]:
-        lags, errors = _warps(read(anchors, band), shapes, variance)
-        errors = np.minimum(errors / variance, 8).mean(axis=2)
-        errors[errors < 1e-6] = 8  # itself
-        best = errors.argmin(axis=0), np.arange(len(anchors))
-        return errors[best], anchors + step * np.median(lags[best][:, middle(lags.shape[2], 3)], axis=1)
 
-    lengths, every = np.diff(anchors), np.arange(len(anchors))
-    period, ordered = np.median(lengths), np.sort(lengths)
-    # They lie at the ends, or beside an operation whose length no other has.
-    lone = np.diff(ordered, prepend=0)[1:].clip(max=np.diff(ordered, append=np.inf)[1:])
-    odd = np.argsort(lengths)[1:][np.argsort(-lone)[: _MENDED // 2]]
-    doubtful = np.unique(np.concatenate([every[:_MENDED], every[-_MENDED // 2 :], odd, odd + 1]))
-    low, usual = np.quantile(
-        misfits(anchors[middle(len(anchors), min(12, 2 + len(anchors) // 2))], band)[0], [0.2, 0.7]
-    )
-    errors, slack = misfits(anchors[doubtful], band)[0], max(usual - low, 0.1 * usual)
-    poor, errors = doubtful[errors > usual + 1.5 * slack], errors[errors > usual + 1.5 * slack]
-    long = np.flatnonzero(lengths > _LONG * np.quantile(lengths, 0.75))[:_MENDED]
-    if not len(tried := np.append(anchors[poor], anchors[long] + lengths[long] / 2)):
+def _evened(anchors: Floats) -> Floats:
+    """Where operations keep time, one that is short by what its neighbour is long shows a stray anchor."""
+    if len(extra := np.diff(anchors)) < FEW:
         return anchors
-    better, moved = misfits(tried, min(_WIDEST, int(0.4 * period / step)))
-    before = np.append(errors, np.full(len(long), usual + 5 * slack))
-    nearest = np.abs(moved[:, None] - np.append(anchors, tried)).min(axis=1)
-    # In mid-loop one of a rare kind matches no example either, and must not go to a place that half does.
-    sure = np.append((poor > 0) & (poor < len(anchors) - 1), long < 0)
-    most = np.where(sure, usual + 1.5 * slack, before - np.maximum(slack, 0.3 * (before - usual)))
-    gains = (better < most) & (np.abs(moved - tried) <= nearest)
-    return np.sort(np.append(np.delete(anchors, poor[gains[: len(poor)]]), moved[gains]))
+    extra -= (period := np.median(extra))
+    least = np.maximum(_LENGTH * period, -2 * np.quantile(extra, 0.15))
+    moves = (extra[1:] - extra[:-1]) / 2
+    return anchors + np.pad(
+        moves * (np.abs(moves) > least) * (np.abs(extra[1:] + extra[:-1]) < np.abs(moves) / 4), 1
+    )
+
+
+def _read(source: Rows, anchors: Floats, width: int, step: int) -> Floats:
+    rows = source.read(np.round(anchors / step).astype(int) - width // 2, width, step)
+    return rows - uniform_filter1d(rows, 4 * BLOCK + 1, axis=1)
+
+
+def _edges(anchors: Floats, period: float, samples: int) -> Floats:
+    first, last = (room if room < 1.5 * period else period for room in (anchors[0], samples - anchors[-1]))
+    return np.concatenate([[anchors[0] - first], anchors, [anchors[-1] + last]])
 
 
 def _novelty(row: Floats, band: int) -> Floats:
@@ -273,10 +303,10 @@ def across(lags: Integers, half: int) -> Integers:
     return lags[..., (at + half).clip(max=at[-1])] - lags[..., (at - half).clip(0)]
 
 
-def _in_step(source: Rows, anchors: Floats, step: int, side: int) -> Floats:
+def _in_step(source: Rows, anchors: Floats, step: int, side: int, forward: bool) -> Floats:
     """Each anchor moved until the frames about it best match the others'."""
     starts = np.round(anchors / step).astype(int)
-    wide = source.read(starts - side - _REACH, 2 * (side + _REACH), step)
+    wide = source.read(starts - (side // 3 if forward else side) - _REACH, 2 * (side + _REACH), step)
     windows = sliding_window_view(wide - uniform_filter1d(wide, side | 1), 2 * side, axis=1)
     best = np.full(len(wide), _REACH)
     for _ in range(2):
