@@ -109,7 +109,8 @@ def _amid(loop: Loop, sequence: Sequence) -> bool:
     before = slice(max(0, sequence.start - _CONVERSIONS - 1), sequence.start)
     misses = np.abs(np.diff(loop.edges)[before, None] / loop.lengths - 1).min(axis=1)
     own = (loop.routine[before] > 3) & (misses < 0.1)
-    return bool(own.sum() > _CONVERSIONS or loop.works[sequence.stop :].sum() > 3)
+    joined = np.any(loop.likelihoods[: max(0, sequence.start - 1)] > 1.5)
+    return bool((own.sum() > _CONVERSIONS and joined) or loop.works[sequence.stop :].sum() > 3)
 
 
 def _others(works: Flags) -> int:
