@@ -75,7 +75,8 @@ def style_of(multiplies: Flags, direction: Direction | None, algorithm: Algorith
     ]
     if upward and squares <= _TYPED and usual > 1:
         return Style("binary", 1)
-    models[_regular(gaps, 1 + int(np.argmax(repeats)))] = max(repeats)
+    regular = _regular(gaps, 1 + int(np.argmax(repeats)))
+    models[regular] = max(repeats) - 5 * (regular.name != "regular" and squares < _WORTH)
     # Any other distribution of the intervals, as a Chinese restaurant process gives it; or nearly all ones.
     seen = np.flatnonzero(counts)
     other = gammaln(counts[seen]).sum() - gammaln(len(gaps) + 1) - 2 * np.log(seen + 2).sum()

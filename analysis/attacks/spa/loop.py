@@ -11,6 +11,8 @@ from ...signal.arrays import Flags, Floats
 from .rows import Rows
 from .sequences import Sequence, smooth
 
+SLIVER = 0.55  # of an operation
+
 _FRAMED = 0.05  # of an operation: by so much a trigger misses its end
 _SHORT = 0.07  # of an operation
 _DRAWN = 0.2  # by so much a few in a row are longer or shorter, where a cut is out of step
@@ -48,6 +50,12 @@ class Loop:
     def works(self) -> Flags:
         """Whether each piece is an operation, of the loop or of other work."""
         return self.routine > -1.5
+
+    @property
+    def slivers(self) -> Flags:
+        """Pieces at the ends of the trace that are far shorter than an operation."""
+        ends = (self.edges[:-1] < 1) | (self.edges[1:] > self.source.scales.samples - 1)
+        return ends & (np.diff(self.edges) < SLIVER * self.lengths.min())
 
     def odds(self, sequence: Sequence) -> Floats:
         """Each operation's log odds of being a multiplication, if the loop starts and stops so."""

@@ -15,7 +15,7 @@ import numpy as np
 
 from ...signal.arrays import Flags
 from .grammar import Direction, number_of
-from .loop import Loop
+from .loop import SLIVER, Loop
 from .sequences import Sequence, likeliest_sequences
 
 # Priors. They are judgements, and benchmarks/spa_success.py checks the probabilities that come of them.
@@ -44,6 +44,7 @@ _CUT_OFF = (0.02, 0.25)  # the odds that a trace starts, or stops, within the lo
 _ANY_LENGTH = 0.8, 0.3  # a typed exponent's length, or another's, is not at or just below a round number
 _HOPELESS = 14.0  # nats behind the best sequence, which no prior makes up
 _CONVERSIONS = 4  # at most
+_BRIEF = 0.1  # a piece at an end of the trace is a whole operation, though far too short
 _JOINED = 0.3  # the odds that a junction like no other joins two loops
 _SLIP = 0.5  # an operation of the wrong length is two, or none; many after the loop are more of it
 
@@ -61,7 +62,8 @@ def readings_of(
 ) -> list[Reading]:
     """One for each exponent, the likeliest first. What their probabilities lack of 1 is that none is
     right."""
-    found, total, sequences, works = [], 1e-300, loop.sequences, loop.works
+    found, total, sequences, slivers = [], 1e-300, loop.sequences, loop.slivers
+    works = loop.works & ~slivers
     if part:
         works = works & np.isin(np.arange(len(works)), np.arange(len(works))[part])
         likelihoods = loop.likelihoods[part.start : part.stop and part.stop - 1]
@@ -84,13 +86,14 @@ def readings_of(
             0 if bits or part else _beyond(loop, sequence),
             _SLIP ** (int(loop.slips(sequence).sum()) + (not part and _amid(loop, sequence))),
         )
-        joined = 0 if bits else _JOINED * loop.seams(sequence).sum()
+        joined = 0 if bits else _JOINED * loop.seams(sequence).any()
         for way in [direction] if direction else _DIRECTIONS:
             for exponent, prior, size in _exponents(loop, sequence, way, before, unusual(sequence.start)):
                 length = exponent.bit_length()
                 odd = _ODD[way] if length > _TYPED else min(_ODD[way], 0.8)
                 prior *= weight / (1 + beyond) * _DIRECTIONS[way] * (odd if exponent & 1 else 1 - odd)
                 whole, cut = prior * _length_prior(length, size, bits), prior * beyond * _any(length)
+                whole *= _BRIEF ** slivers[sequence.span].sum()
                 total += (whole + cut + prior * joined * _any(length)) * (exponent > 2)
                 if exponent > 2 and whole and sequence.multiplies.any():
                     found.append(Reading(exponent, whole * sound, way, sequence, cut / (whole + cut)))
@@ -130,6 +133,8 @@ def _beyond(loop: Loop, sequence: Sequence) -> float:
         if not np.any(outside[end] < 0):
             spare = min(((rooms[end] + shift) / length - 1 for shift in (0, loop.offset_at(end))), key=abs)
             odds += _CUT_OFF[end] / (otherwise[end] + loop.framing(spare, end))
+            # What follows may be no conversion, if the trace stops short in it.
+            odds += end * (SLIVER < spare < 0.9 and len(outside[end]) == 1)
     return odds
 
 

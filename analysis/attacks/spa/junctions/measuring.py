@@ -90,7 +90,8 @@ class Junctions:
         # Noise can spoil a junction in its right place. Its operations then take as long as many others.
         beside = self.lengths[self.strange[:, None] + [0, 1], None]
         common = np.sum(np.abs(lengths - beside) < _LENGTH * period, axis=2) > 1 + len(self) // 16
-        poor = self.strange[~common.all(axis=1) | (np.abs(self.strange - len(self) / 2) > len(self) / 2 - 3)]
+        common[:, 1] |= self.strange == len(self) - 1
+        poor = self.strange[~common.all(axis=1) | (self.strange < 3)]
         long = np.flatnonzero(lengths > _LONG * np.quantile(lengths, 0.75))[:_MENDED]
         if not len(tried := np.append(anchors[poor], anchors[long] + lengths[long] / 2)):
             return self
