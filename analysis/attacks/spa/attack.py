@@ -30,7 +30,7 @@ _REGULAR = 0.7  # and from which a loop is called regular
 _CANDIDATES = 8
 _SHOWN = 0.99  # the probability from which a bit counts as known
 _PASSES = 12  # fewer that are even may be a pattern that somebody typed
-_ODD = 4.0  # log odds that the exponent of a sliding window is odd, as RSA's are
+_MARGIN = 6.0  # nats by which a junction usually suits its kind best
 _LONGEST = 1 << 15  # bits
 _SHORTEST = 0.4  # of the modulus's bits, for a private exponent; under CRT it has half
 _ALIASES = {
@@ -209,15 +209,20 @@ def _sliding(result: SpaResult, best: Finding, key: PublicKey | None) -> SpaResu
         return _in_doubt(
             result, f"the loop may be a sliding window of {width} bits, but its operations are in doubt"
         )
-    # One operation more shifts every bit. An odd exponent ends in a multiplication, and a conversion follows.
-    sequence = max(best.loop.sequences, key=lambda each: each.score + _ODD * each.multiplies[-1])
-    pattern = window_bits(sequence.multiplies, width)
+    marked, others = best.loop.to_last_multiply
+    pattern = window_bits(marked, width)
     if key and len(pattern) < _SHORTEST * key.n.bit_length():  # whole passes can look like operations
         reason = f"what looks like a sliding window has about {len(pattern)} bits, too few for this key"
         return _in_doubt(result, f"{reason}; it is a part of the loop, or something else")
-    result = replace(result, loop="sliding-window", pattern=pattern)
-    shown = f"the loop is a sliding window of {width} bits"
-    shown += f", which shows {result.known_bits} of about {len(pattern)} bits"
+    result, shown = replace(result, loop="sliding-window"), f"the loop is a sliding window of {width} bits"
+    # The place where a window is chosen stands out too, and its two sides are alike.
+    margins = np.diff(np.sort(best.loop.likelihoods[best.loop.best.junctions]))[:, -1]
+    if best.loop.slips(best.loop.best).any() or np.median(margins) < _MARGIN:
+        shown += ", but some operations may be out of place"
+    else:
+        result = replace(result, pattern=pattern, cut_off=others > 1)  # one is a conversion
+        shown += f", which shows {result.known_bits} of about {len(pattern)} bits"
+        shown += "; a few more may follow them" * result.cut_off
     return replace(result, reason=shown, leak=shown)
 
 

@@ -58,8 +58,8 @@ def _from_guesses(
             middle = f"{number:0{passes}b}".lstrip("0")[trim:-trim]
             if middle not in tried and key.n.bit_length() - len(middle) <= _LOOSE:
                 tried.add(middle)
-                if exponent := complete_ends(key, middle):
-                    yield Confirmation(exponent, finding(), direction=way)
+                if (exponent := complete_ends(key, middle)) and (found := finding()):
+                    yield Confirmation(exponent, found, direction=way)
 
 
 def _ways(direction: Direction | None) -> tuple[Direction, ...]:
@@ -133,13 +133,14 @@ def _from_middle(key: PublicKey, finding: Finding, direction: Direction | None) 
 
 
 def _from_windows(key: PublicKey, finding: Finding, direction: Direction | None) -> Confirmation | None:
-    """An odd exponent ends in a multiplication. One operation more would shift every bit."""
-    sequences = finding.loop.sequences if finding.style.name == "sliding-window" else []
-    ends = {
-        (each.stop, each.multiplies[-40:].tobytes()): each for each in sequences[::-1] if each.multiplies[-1]
-    }
-    for sequence in sorted(ends.values(), key=lambda each: -each.score)[:_SLACK]:
-        if exponent := complete(key, window_bits(sequence.multiplies, finding.style.width)):
+    """An odd exponent ends in a multiplication, which is often missed, as the last window runs other code."""
+    if finding.style.name != "sliding-window":
+        return None
+    marked, others = finding.loop.to_last_multiply
+    for more in dict.fromkeys(each * (each > 1) for each in (others - 1, others - 2, others, 0)):
+        if exponent := complete(
+            key, window_bits(np.append(marked, np.arange(more) == more - 1), finding.style.width)
+        ):
             return Confirmation(exponent, finding)
     return None
 

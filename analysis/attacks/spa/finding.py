@@ -63,7 +63,7 @@ class Finding(ABC):
         return []
 
 
-Guess = tuple[Flags, Callable[[], Finding]]  # labels of all pieces, and how to make a finding of them
+Guess = tuple[Flags, Callable[[], Finding | None]]  # labels of all pieces, and how to make a finding of them
 
 
 @dataclass(frozen=True)

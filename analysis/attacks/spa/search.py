@@ -167,10 +167,11 @@ class _Cuts:
             return found or [CutFinding(loop, self.style_of(loop.best.multiplies), cut, inner)]
         # Counters and branches on data make kinds of junction too.
         labellings = sorted(label(junctions.measurements), key=self.promise, reverse=True)
-        for labelling in labellings[:1] + [each for each in labellings[1:2] if each.order > CONVINCING / 2]:
-            loop = long_loop(junctions, shifted(junctions.measurements, labelling))
-            if loop.best.multiplies.any():
-                found.append(CutFinding(loop, self.style_of(loop.best.multiplies), cut, inner))
+        for labelling in labellings[:1] + [
+            each for each in labellings[1:2] if each.order > min(CONVINCING / 2, len(cut) / 24)
+        ]:
+            if finding := self.finding(cut, inner, junctions, shifted(junctions.measurements, labelling)):
+                found.append(finding)
                 if found[-1].convincing or found[-1].odds > EXPECTED:
                     break
         return found
@@ -188,9 +189,11 @@ class _Cuts:
             for each in label(junctions.measurements):
                 yield each.multiplies, partial(self.finding, cut, 0, junctions, [each])
 
-    def finding(self, cut: Cut, inner: float, junctions: Junctions, family: list[Labelling]) -> CutFinding:
-        loop = long_loop(junctions, family)
-        return CutFinding(loop, self.style_of(loop.best.multiplies), cut, inner)
+    def finding(
+        self, cut: Cut, inner: float, junctions: Junctions, family: list[Labelling]
+    ) -> CutFinding | None:
+        marked = (loop := long_loop(junctions, family)).best.multiplies
+        return CutFinding(loop, self.style_of(marked), cut, inner) if marked.any() else None
 
     def promise(self, labelling: Labelling) -> float:
         if labelling.multiplies.sum() < 4:

@@ -1,5 +1,7 @@
 """A long loop. Its classes are learnt, and its ends are where the junctions stop recurring."""
 
+import math
+
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import xlogy
@@ -46,7 +48,9 @@ def long_loop(junctions: Junctions, family: list[Labelling]) -> CutLoop:
         typical = recurs[0][central, kinds[checked][central]].mean()
         best = labelling.likelihoods.max(axis=1, keepdims=True)
         both = np.zeros((2, len(every), 3)) + max(0, typical)
-        both[:, checked] = recurs
+        # A junction that suits no kind says less of the ends where the middle has some too.
+        strays = np.mean(best[inward[: len(every) // 2]] < 0)
+        both[:, checked] = np.maximum(recurs, math.log(2 * strays + 0.01))
         both += (
             labelling.likelihoods
             - best

@@ -267,7 +267,7 @@ def _evened(anchors: Floats) -> Floats:
     if len(extra := np.diff(anchors)) < FEW:
         return anchors
     extra -= (period := np.median(extra))
-    least = np.maximum(_LENGTH * period, -2 * np.quantile(extra, 0.15))
+    least = max(min(_LENGTH * period, _BAND), -2 * np.quantile(extra, 0.15))
     moves = (extra[1:] - extra[:-1]) / 2
     return anchors + np.pad(
         moves * (np.abs(moves) > least) * (np.abs(extra[1:] + extra[:-1]) < np.abs(moves) / 4), 1
