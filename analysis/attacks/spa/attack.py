@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
@@ -16,7 +17,7 @@ from ...signal.decimation import Decimation
 from ...signal.samples import one_trace
 from .confirm import Confirmation, confirm
 from .finding import READABLE, Finding
-from .grammar import Algorithm, Direction, passes_of, window_bits
+from .grammar import Algorithm, Direction, passes_of, style_of, window_bits
 from .junctions.loop import CutLoop
 from .junctions.passes import branches, keeps_time
 from .readings import Reading
@@ -70,11 +71,8 @@ def spa(
     scales = Decimation.read(samples, lambda done, total: report(0.3 * done / total, 1))
     first = trace.start if isinstance(trace, Trace) else 0
     blank = SpaResult(None, way or "left-to-right", source, scales, first, key_given=key is not None)
-    findings, widest, guesses = (
-        search(Rows(samples, scales), way, kind, lambda done: report(0.3 + 0.6 * done, 1))
-        if scales.scale
-        else ([], None, [])
-    )
+    style = partial(style_of, direction=way, algorithm=kind)
+    findings, widest, guesses = search(Rows(samples, scales), style, lambda done: report(0.3 + 0.6 * done, 1))
     proof = confirm(key, findings, guesses, way) if key else None
     report(1, 1)
     if proof:

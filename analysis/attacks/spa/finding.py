@@ -11,9 +11,9 @@ import numpy as np
 from ...segmentation.operations import Cut
 from ...signal.arrays import Flags
 from .grammar import Direction, Style
+from .junctions.anchors import FEW
 from .junctions.halves import halves_of
 from .junctions.loop import CutLoop
-from .junctions.measuring import FEW
 from .loop import Loop
 from .readings import Reading
 from .timed.loop import TimedLoop
@@ -31,6 +31,7 @@ _UNEVEN = 0.08  # of an operation's length: the most that the data usually chang
 _UNEQUAL = (
     0.3  # the logarithm of two lengths' ratio, from which they may be those of two operations and three
 )
+_LONE = 0.85  # the probability that such a one is a multiplication
 _DECISIVE = 100.0  # log odds: a loop whose every operation matches to the sample leaves no cut a say
 
 
@@ -157,7 +158,9 @@ class CutFinding(Finding):
     @property
     def whole(self) -> float:
         groups = self.unequal and not self.loop.two_routines and self.cut.clarity < 1
-        return 0.5 if groups or self.loop.swappable else 1.0
+        marked = self.loop.best.multiplies
+        lone = marked.sum() == 1 and len(marked) < 8  # among so few, any odd operation would do for it
+        return 0.5 if groups or self.loop.swappable else _LONE if lone else 1.0
 
     @property
     def may_be_passes(self) -> bool:

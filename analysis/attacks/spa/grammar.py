@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -30,6 +31,9 @@ class Style(NamedTuple):
     width: int = 0  # of a window
     order: float = 0.0  # log likelihood of the intervals, over marks at random
     even: bool = False  # its few multiplications come at even intervals, as the parts of operations do too
+
+
+StyleOf = Callable[[Flags], Style]
 
 
 def intervals(multiplies: Flags) -> Integers:

@@ -42,6 +42,7 @@ _AFTER = (
 )  # and after it, if none came before, or some, or two or three as conversions do
 _CUT_OFF = (0.02, 0.25)  # the odds that a trace starts, or stops, within the loop, and not by a trigger
 _ANY_LENGTH = 0.8, 0.3  # a typed exponent's length, or another's, is not at or just below a round number
+_SEQUENCES = 60  # that are weighed
 _HOPELESS = 14.0  # nats behind the best sequence, which no prior makes up
 _CONVERSIONS = 4  # at most
 _BRIEF = 0.1  # a piece at an end of the trace is a whole operation, though far too short
@@ -72,7 +73,7 @@ def readings_of(
             for each in likeliest_sequences(likelihoods, likelihoods)
         ]
     unusual, first = cache(loop.unusual), sequences[0].score if sequences else 0
-    for sequence in (each for each in sequences[:120] if each.score > first - _HOPELESS):
+    for sequence in (each for each in sequences[:_SEQUENCES] if each.score > first - _HOPELESS):
         before, after = _others(works[: sequence.start][::-1]), _others(works[sequence.stop :])
         weight = (
             math.exp(sequence.score - first)

@@ -1,69 +1,54 @@
 """Finding the exponent's loop: by its times, or else as the outermost whose junctions spell bits."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
-
-from functools import partial
-from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from ...segmentation.motifs import Motif, find_breaks, find_motifs, find_wide_motifs
-from ...segmentation.operations import INNER, Cut, find_operations
+from ...segmentation.operations import Cut
 from ...segmentation.trains import find_passes
-from ...signal.arrays import Flags, Floats
-from .finding import CONVINCING, EXPECTED, READABLE, CutFinding, Finding, Guess, TimedFinding
-from .grammar import Algorithm, Direction, Style, style_of
-from .junctions.classes import Labelling, label, shifted
-from .junctions.few import short_loop
-from .junctions.many import long_loop
-from .junctions.measuring import FEW, Junctions
-from .junctions.splitting import passes_split
-from .rows import Rows, middle
+from ...signal.arrays import Floats
+from .cuts import SHORT, Cuts
+from .finding import READABLE, Finding, Guess, TimedFinding
+from .grammar import StyleOf
+from .rows import Rows
 from .timed.loop import timed_loop
 
-_PLAIN, _CLEAR, _FAINTEST = 0.9, 0.7, 0.55  # of a motif
-_OFF = 0.12  # of an operation: a junction that lies farther from the boundary becomes the boundary
-_SHORT = 1 << 16  # samples; so short a trace is cheap to cut in every way
 _MOST_FRAMES = 1 << 18  # of a motif's level; at finer ones it is dear to find every mark
-_ROWS = 8  # motifs
+_ROWS = 8  # motifs that may be of a product's rows
 _MEANINGS = 4  # of the trains, that are tried
-_AGAIN = 3  # cuts
-_MANY = 1500  # pieces; so many are cut in one way only
-
-StyleOf = Callable[[Flags], Style]
 
 
-def search(
-    rows: Rows, direction: Direction | None, algorithm: Algorithm | None, report: Callable[[float], None]
-) -> tuple[list[Finding], Cut | None, Iterable[Guess]]:
-    """The findings, the likeliest first; the cut that covers most, whatever its junctions; and guesses that are
-    made only when asked for."""
-    cuts, motifs = (
-        _Cuts(rows, lambda marked: style_of(marked, direction, algorithm)),
-        find_motifs(rows.scales),
-    )
-    coarse = [each for each in motifs if len(each.level.frames) <= _MOST_FRAMES]
-    timed = list(_timed(rows, _marks(coarse), cuts.style_of))
+class Found(NamedTuple):
+    findings: list[Finding]  # the likeliest first
+    widest: Cut | None = None  # the cut that covers most, whatever its junctions
+    guesses: Iterable[Guess] = ()  # made only when asked for
+
+
+def search(rows: Rows, style_of: StyleOf, report: Callable[[float], None]) -> Found:
+    if not rows.scales.scale:
+        return Found([])
+    cuts, motifs = Cuts(rows, style_of), find_motifs(rows.scales)
+    timed = list(_timed(rows, _marks(_coarse(motifs, _MOST_FRAMES)), style_of))
     if timed and _settles(timed[-1]):
-        return [timed[-1]], None, []
-    breaks = sorted(
-        find_breaks([each for each in motifs if len(each.level.frames) <= 8 * _MOST_FRAMES][:_ROWS]),
-        key=lambda each: -each.clarity,
-    )
-    motifs = sorted(motifs + breaks, key=lambda each: -each.clarity)
-    if not cuts.search(motifs, report) and not timed:
+        return Found([timed[-1]])
+    motifs += find_breaks(_coarse(motifs, 8 * _MOST_FRAMES)[:_ROWS])
+    if not cuts.search(sorted(motifs, key=lambda each: -each.clarity), report) and not timed:
         edges = ((np.append(each.starts, each.stops[-1]), each.clarity) for each in cuts.seen)
-        wide = rows.scales.samples > 2 * _SHORT
-        timed = list(_timed(rows, _marks(find_wide_motifs(rows.scales)) if wide else edges, cuts.style_of))
+        wide = rows.scales.samples > 2 * SHORT
+        timed = list(_timed(rows, _marks(find_wide_motifs(rows.scales)) if wide else edges, style_of))
     timed = [each for each in timed if each.style.name in READABLE]
     fewest = min(
         (len(each.loop.best.multiplies) for each in (*timed, *cuts.found) if each.odds > 3), default=0
     )
     timed = [each for each in timed if not each.takes_turns or len(each.loop.best.multiplies) < 1.6 * fewest]
     widest = max(cuts.seen, key=lambda each: each.samples * each.clarity, default=None)
-    return sorted([*timed, *cuts.found], key=lambda each: -each.odds), widest, cuts.again()
+    return Found(sorted([*timed, *cuts.found], key=lambda each: -each.odds), widest, cuts.again())
+
+
+def _coarse(motifs: list[Motif], frames: int) -> list[Motif]:
+    return [each for each in motifs if len(each.level.frames) <= frames]
 
 
 def _marks(motifs: Iterable[Motif]) -> Iterator[tuple[Floats, float]]:
@@ -88,141 +73,3 @@ def _settles(finding: TimedFinding) -> bool:
         and not (finding.style.even or finding.rare)
         and finding.loop.share > 0.95
     )
-
-
-@dataclass
-class _Cuts:
-    rows: Rows
-    style_of: StyleOf
-    seen: list[Cut] = field(default_factory=list)
-    tried: list[Cut] = field(default_factory=list)
-    found: list[CutFinding] = field(default_factory=list)
-
-    def search(self, motifs: list[Motif], report: Callable[[float], None]) -> bool:
-        """Whether a loop was found beyond doubt, be it regular."""
-        for cut in filter(_plausible, find_operations(self.rows.scales, self.shortest, motifs)):
-            report(1 - 0.7 ** len(self.seen))
-            self.seen.append(cut)
-            if cut.clarity > _CLEAR and self.add(cut):
-                return True
-        # A faint cut is mostly a chance grouping of operations, so its turn comes last.
-        faint = [each for each in self.seen if _FAINTEST < each.clarity <= _CLEAR]
-        for cut in sorted(faint, key=lambda each: -each.clarity):
-            if not any(each.convincing for each in self.found):
-                self.add(cut)
-        return any(each.style.name == "regular" and each.odds > 7 for each in self.found)
-
-    def shortest(self) -> float:
-        """The shortest period that is still worth a cut."""
-        sure = [each.cut.period / 2.5 for each in self.found if each.convincing]
-        likely = [
-            each.cut
-            for each in self.found
-            if each.odds > 5 and not each.style.even and len(each.cut) > 7 and each.cut.clarity > _PLAIN
-        ]
-        clear = [each for each in self.seen if each.clarity > _PLAIN and len(each) >= 32]
-        return max([0, *sure, *(each.period / INNER for each in likely + clear)])
-
-    def add(self, cut: Cut) -> bool:
-        """Whether no other cut need be tried."""
-        twins, long = [each for each in self.tried if _alike(each, cut)], self.rows.scales.samples > _SHORT
-        sure = any(each.convincing and each.loop.sure and _alike(each.cut, cut) for each in self.found)
-        enough = len(twins) > (0 if len(cut) > _MANY else 1 + (len(cut) > FEW))
-        settled = any(
-            each.convincing and each.cut.clarity > _PLAIN and not each.unequal for each in self.found
-        )
-        if (long and (sure or enough or (settled and not twins))) or any(_same(cut, each) for each in twins):
-            return False
-        self.tried.append(cut)
-        clear = (
-            each
-            for each in self.seen
-            if len(each) > 3 and each.clarity > (_CLEAR if len(each) > 7 else _PLAIN)
-        )
-        inner = max([0, *(math.log(each.period / cut.period) for each in clear)])
-        rows = self.rows.about(cut.starts[0], cut.stops[-1])
-        cut = passes_split(rows, cut) or cut
-        found = self.examine(rows, cut, inner, len(cut) <= FEW, len(twins) % 2 == 1)
-        if len(cut) > FEW + 2 and cut.clarity == 1 and not twins and not any(map(_final, found)):
-            found += self.examine(
-                rows, replace(cut, marks=None), inner, not any(each.odds > EXPECTED for each in found), True
-            )
-            self.tried.append(cut)
-        self.found += found
-        return (
-            long
-            and cut.clarity > _PLAIN
-            and any(_final(each) and each.convincing and not each.unequal for each in found)
-        )
-
-    def examine(
-        self, rows: Rows, cut: Cut, inner: float, wide: bool, forward: bool, turn: bool = True
-    ) -> list[CutFinding]:
-        junctions, found = Junctions.of(rows, cut, wide, forward and len(cut) > FEW), []
-        if len(junctions) <= FEW + 3:
-            if not (loop := short_loop(junctions)):
-                return []
-            if turn and not loop.two_routines and abs(loop.offset) > _OFF * cut.period:
-                found = self.examine(rows, cut.turned(loop.offset / cut.period), inner, True, False, False)
-            return found or [CutFinding(loop, self.style_of(loop.best.multiplies), cut, inner)]
-        # Counters and branches on data make kinds of junction too.
-        labellings = sorted(label(junctions.measurements), key=self.promise, reverse=True)
-        for labelling in labellings[:1] + [
-            each for each in labellings[1:2] if each.order > min(CONVINCING / 2, len(cut) / 24)
-        ]:
-            if finding := self.finding(cut, inner, junctions, shifted(junctions.measurements, labelling)):
-                found.append(finding)
-                if found[-1].convincing or found[-1].odds > EXPECTED:
-                    break
-        return found
-
-    def again(self) -> Iterator[Guess]:
-        """More looks at the clearest cuts, and more of their labellings. Most are wrong, so only a key can
-        use them."""
-        clear = [each for each in self.seen if FEW + 2 < len(each) < _MANY]
-        cuts = sorted(clear, key=lambda each: (-each.clarity, len(each)))[:_AGAIN]
-        for (wide, forward), cut, pinned in product(
-            ((False, True), (False, False), (True, True)), cuts, (1, 0)
-        ):
-            rows = self.rows.about(cut.starts[0], cut.stops[-1])
-            junctions = Junctions.of(rows, cut if pinned else replace(cut, marks=None), wide, forward)
-            for each in label(junctions.measurements):
-                yield each.multiplies, partial(self.finding, cut, 0, junctions, [each])
-
-    def finding(
-        self, cut: Cut, inner: float, junctions: Junctions, family: list[Labelling]
-    ) -> CutFinding | None:
-        marked = (loop := long_loop(junctions, family)).best.multiplies
-        return CutFinding(loop, self.style_of(marked), cut, inner) if marked.any() else None
-
-    def promise(self, labelling: Labelling) -> float:
-        if labelling.multiplies.sum() < 4:
-            return labelling.merit - labelling.order
-        style = self.style_of(labelling.multiplies)
-        most = {"binary": np.inf, "sliding-window": np.inf, "regular": CONVINCING}.get(style.name, 0)
-        return labelling.merit - labelling.order + min(labelling.order, most)
-
-
-def _final(finding: CutFinding) -> bool:
-    """Whether a second look at its cut has nothing to add."""
-    return finding.loop.sure if finding.convincing else finding.odds > EXPECTED
-
-
-def _plausible(cut: Cut) -> bool:
-    """Whether it is mostly one run of pieces of one or two lengths, and no grouping of any number of
-    operations."""
-    near = (
-        np.abs(np.log(cut.stops - cut.starts)[:, None] - np.log(cut.stops - cut.starts)[middle(len(cut), 64)])
-        < 0.22
-    )
-    first = near[:, near.sum(axis=0).argmax()]
-    others = len(cut) - first.sum() - near[~first].sum(axis=0).max()
-    return others < 2 + len(cut) / 12 and max(run.stop - run.start for run in cut.runs) > len(cut) / 4
-
-
-def _alike(one: Cut, other: Cut) -> bool:
-    return abs(len(one) / len(other) - 1) < 0.15
-
-
-def _same(one: Cut, other: Cut) -> bool:
-    return len(one) == len(other) and np.quantile(np.abs(one.starts - other.starts), 0.9) < 0.02 * one.period

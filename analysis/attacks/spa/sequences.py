@@ -66,7 +66,8 @@ def likeliest_sequences(
     count, likeliest = len(likelihoods), likelihoods.argmax(axis=1)
     scores, starts, labels = np.zeros(0), np.zeros(0, int), np.zeros((0, count + 1), bool)
     seen = np.zeros((0, 3, 1 + count * (recurs is not None)))  # each kind's number, and its sums of `recurs`
-    doubtful, ended, at = np.append(np.flatnonzero(~_settled(likelihoods)), count), [], 0
+    doubtful, at = np.append(np.flatnonzero(~_settled(likelihoods)), count), 0
+    ended: list[tuple[Floats, Integers, Flags]] = []
     while at < count:
         scores, starts = np.append(scores, [0, -0.5]), np.append(starts, [at, at])
         labels = np.concatenate([labels, np.zeros((2, count + 1), bool)])

@@ -102,7 +102,8 @@ def _typical(junctions: Junctions, known: Integers, others: Integers) -> Integer
     exponent's next word is fetched, and its data may change as the loop goes on."""
     apart = cdist(junctions.measurements[known], junctions.measurements[others], "cityblock")
     apart[known[:, None] == others] = apart.max(initial=0)
-    nearest, found = apart.max(axis=0, initial=0), []
+    nearest = apart.max(axis=0, initial=0)
+    found: list[int] = []
     for _ in known[:_EXAMPLES]:
         sums = np.minimum(apart, nearest).sum(axis=1)
         sums[found] = np.inf

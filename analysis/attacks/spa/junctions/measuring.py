@@ -1,7 +1,7 @@
 """What can be measured about the junction between two operations.
 
 Squares and multiplications are often one routine. Then only the few instructions between two calls tell them
-apart, so junctions are brought into step at one scale after another, and compared cycle by cycle.
+apart, so junctions are compared cycle by cycle.
 """
 
 from dataclasses import dataclass, replace
@@ -12,30 +12,17 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import uniform_filter1d
 
 from ....segmentation.operations import Cut
-from ....signal.arrays import Flags, Floats, Integers
-from ....signal.matching import distances
+from ....signal.arrays import Floats, Integers
 from ....signal.warp import BLOCK, warp, warped
 from ..rows import Rows, middle
-
-FEW = 36  # operations; so few are all compared with each other, and no classes are learnt
+from .anchors import BAND, COARSEST, LENGTH, SAMPLE, WIDEST, anchors_of, novelty
 
 WHOLE = 4  # measurements come first: the lengths of the operations on either side, and then their shapes
-_COARSEST = 96  # frames in an operation, at least
-_ZOOM = 4  # from one scale to the next
-_SIDE = 96  # frames on each side of a junction by which it is brought into step
-_REACH = 7  # frames by which it may lie off the place that the scale before gave it
-_SMOOTH = 0.4  # of the correlation of slopes two frames apart: if so much is left at four, half the frames do
-_WIDEST = 2048  # frames about a junction that are compared
-_BAND = 96  # frames by which a branch may move what follows it
-_SAMPLE = 64  # junctions from which a mean is taken
 _DATA = 0.04  # of a signal's variance: what the data alone may change, though a few junctions do not show it
 _EXAMPLES = 6  # junctions in a row hold every kind, up to a window of 5 bits
-_SLIVER = 0.12  # of an operation; less at the end of a trace is not one
 _LONG = 1.3  # over the usual length
 _MENDED = 16  # junctions that are sought again
-_PINNED = 0.04, 0.25  # of an operation: by so much an anchor is usually off its mark, and at most
 _FAR = 3.0  # frames; beyond them it matters little how much a time differs
-_LENGTH = 0.02  # of an operation: the least error of its length
 
 
 @dataclass(frozen=True)
@@ -54,29 +41,12 @@ class Junctions:
 
     @classmethod
     def of(cls, source: Rows, cut: Cut, wide: bool, forward: bool) -> "Junctions":
-        """If `wide`, the calls may lie far from the cut's boundaries. If `forward`, junctions are brought into
-        step by what follows them, which a final subtraction does not move."""
         period, samples = cut.period, source.scales.samples
-        anchors, step = _anchors(cut, samples), _finest(source, cut)
-        coarse = 1 << max(0, int(np.log2(period / _COARSEST)))
-        anchors, pinned = _pinned(anchors, cut.marks, period)
-        while coarse > step:
-            moved = _in_step(source, anchors, coarse, int(min(_SIDE, period / coarse / 3)), forward)
-            anchors, pinned = _evened(np.where(pinned, anchors, moved)), False
-            if (
-                wide and len(cut) > FEW and min(period, _WIDEST * coarse) > 3 * _WIDEST * step
-            ):  # the calls lie where no row repeats
-                width = int(min(period / coarse, _WIDEST))
-                some = source.read(
-                    (anchors[middle(len(anchors), _SAMPLE)] / coarse).astype(int) - width // 2, width, coarse
-                )
-                anchors += (BLOCK * (_novelty(some.mean(axis=0), 0).argmax() + 0.5) - width // 2) * coarse
-            coarse //= _ZOOM
-        anchors = anchors[(anchors > 0) & (anchors < samples)]
-        width = max(1, round(min(_WIDEST * (3 if wide else 1), period / step) / BLOCK / 2)) * 2 * BLOCK
-        band = max(2, min(_BAND, int(period / step / 3)))
+        anchors, step = anchors_of(source, cut, wide, forward)
+        width = max(1, round(min(WIDEST * (3 if wide else 1), period / step) / BLOCK / 2)) * 2 * BLOCK
+        band = max(2, min(BAND, int(period / step / 3)))
         rows = _read(source, anchors, width + 2 * band, step)
-        some = rows[middle(len(rows), min(_SAMPLE, 2 + len(rows) // 2))]
+        some = rows[middle(len(rows), min(SAMPLE, 2 + len(rows) // 2))]
         total = float(np.median(some.var(axis=1))) + 1e-12
         frames = warped(some, warp(some, some[len(some) // 2, band:-band], 0.6 * total)[0])
         variance = float(np.median(frames.var(axis=0))) + _DATA * total
@@ -88,15 +58,15 @@ class Junctions:
         that match no example are sought again nearby, and one more in each operation that is too long."""
         anchors, lengths, (usual, slack) = self.edges[1:-1], self.lengths[1:-1], self._usual
         # Noise can spoil a junction in its right place. Its operations then take as long as many others.
-        beside = self.lengths[self.strange[:, None] + [0, 1], None]
-        common = np.sum(np.abs(lengths - beside) < _LENGTH * period, axis=2) > 1 + len(self) // 16
+        beside = sliding_window_view(self.lengths, 2)[self.strange][..., None]
+        common = np.sum(np.abs(lengths - beside) < LENGTH * period, axis=2) > 1 + len(self) // 16
         common[:, 1] |= self.strange == len(self) - 1
         poor = self.strange[~common.all(axis=1) | (self.strange < 3)]
         long = np.flatnonzero(lengths > _LONG * np.quantile(lengths, 0.75))[:_MENDED]
         if not len(tried := np.append(anchors[poor], anchors[long] + lengths[long] / 2)):
             return self
         band, shapes = (
-            min(_WIDEST, int(0.4 * period / self.step)),
+            min(WIDEST, int(0.4 * period / self.step)),
             self.rows[self.examples, self.band : -self.band],
         )
         lags, errors = _warps(
@@ -146,9 +116,9 @@ class Junctions:
     def bodies(self) -> Floats:
         """Coarse frames of each operation."""
         period = np.median(self.lengths)
-        step = 1 << max(0, int(np.log2(period / _COARSEST)))
+        step = 1 << max(0, int(np.log2(period / COARSEST)))
         frames = self.source.read((self.edges[:-1] / step).round().astype(int), int(period / step), step)
-        return frames - uniform_filter1d(frames, _COARSEST // 2, axis=1)
+        return frames - uniform_filter1d(frames, COARSEST // 2, axis=1)
 
     def against(self, examples: Integers, others: Integers) -> tuple[Integers, Floats]:
         """Lags, and errors over the frames' variance: examples x others x blocks."""
@@ -191,7 +161,7 @@ class Junctions:
     def once(self) -> Floats:
         """For each block, from 0 if its code comes again about the same junction, as an inner loop's does, to
         1."""
-        nearest = np.median([_novelty(row, self.band) for row in self.rows[self.examples[:3]]], axis=0)
+        nearest = np.median([novelty(row, self.band) for row in self.rows[self.examples[:3]]], axis=0)
         low, high = np.quantile(nearest, 0.3), np.quantile(nearest, 0.98)
         return ((nearest - low) / (high - low + 1e-9)).clip(0, 1)
 
@@ -200,9 +170,9 @@ class Junctions:
         """A row for each junction, in units of the least error. How far it is from each of a few examples, in
         each stretch, tells most. Times hold up better in noise."""
         bodies = self.bodies - self.bodies.mean(axis=0)
-        spreads, axes = np.linalg.svd(bodies[middle(len(bodies), 2 * _SAMPLE)], full_matrices=False)[1:]
-        shapes = bodies @ axes[0] / (spreads[1] / min(len(bodies), 2 * _SAMPLE) ** 0.5 + 1e-9)
-        found = [sliding_window_view(each, 2) for each in (np.log(self.lengths) / _LENGTH, shapes)]
+        spreads, axes = np.linalg.svd(bodies[middle(len(bodies), 2 * SAMPLE)], full_matrices=False)[1:]
+        shapes = bodies @ axes[0] / (spreads[1] / min(len(bodies), 2 * SAMPLE) ** 0.5 + 1e-9)
+        found = [sliding_window_view(each, 2) for each in (np.log(self.lengths) / LENGTH, shapes)]
         for half in (1, 2, 8):
             times = across(self.lags, half)[:, ::half]
             found.append(_FAR * np.arcsinh((times - np.median(times, axis=0)) / _FAR))
@@ -223,57 +193,6 @@ class Junctions:
         ]
 
 
-def _finest(source: Rows, cut: Cut) -> int:
-    """The samples in a frame: 1, unless the scope was much faster than the target."""
-    step = 1
-    while cut.period > 4 * _COARSEST * step:
-        frames = source.read(np.array([int(cut.starts[len(cut) // 2] / step)]), 4 * _WIDEST, step)[0]
-        steps = np.diff(frames)
-        own, *near = (
-            steps[lag:] @ steps[: len(steps) - lag] for lag in (0, 2, 3, 4)
-        )  # white noise is in 0 and 1
-        if near[0] < 0.03 * own or min(near[1:]) < _SMOOTH * near[0]:
-            break
-        step *= 2
-    return step
-
-
-def _anchors(cut: Cut, samples: int) -> Floats:
-    """With room for operations that the cut has missed at each end."""
-    edges, more = np.unique([cut.starts, cut.stops]), cut.period * np.arange(1, 2)
-    edges = np.concatenate([edges[0] - more[::-1], edges, edges[-1] + more])
-    return edges[(edges > _SLIVER * cut.period) & (edges < samples - _SLIVER * cut.period)]
-
-
-def _pinned(anchors: Floats, marks: Floats | None, period: float) -> tuple[Floats, Flags | bool]:
-    """A cut can slip by a turn of an inner loop where its motif does not. So each anchor goes to the usual
-    distance from its mark, if there is one: from the next if that will do, as no final subtraction lies
-    between them."""
-    if marks is None:
-        return anchors, False
-    ahead = marks.take(np.searchsorted(marks, anchors), mode="clip") - anchors
-    phase = np.angle(np.exp(2j * np.pi * ahead[ahead < period] / period).sum()) / (2 * np.pi) % 1
-    for distance in (phase * period, (phase - 1) * period)[:: -1 if phase > 1 - _PINNED[0] else 1]:
-        misses = marks[np.searchsorted((marks[1:] + marks[:-1]) / 2, anchors + distance)] - anchors - distance
-        if np.mean(near := np.abs(misses) < _PINNED[1] * period) > 0.5:
-            misses -= np.median(misses[near])
-            if np.mean(np.abs(misses[near]) < _PINNED[0] * period) > 0.8:
-                return np.sort(anchors + near * misses), near
-    return anchors, False
-
-
-def _evened(anchors: Floats) -> Floats:
-    """Where operations keep time, one that is short by what its neighbour is long shows a stray anchor."""
-    if len(extra := np.diff(anchors)) < FEW:
-        return anchors
-    extra -= (period := np.median(extra))
-    least = max(min(_LENGTH * period, _BAND), -2 * np.quantile(extra, 0.15))
-    moves = (extra[1:] - extra[:-1]) / 2
-    return anchors + np.pad(
-        moves * (np.abs(moves) > least) * (np.abs(extra[1:] + extra[:-1]) < np.abs(moves) / 4), 1
-    )
-
-
 def _read(source: Rows, anchors: Floats, width: int, step: int) -> Floats:
     rows = source.read(np.round(anchors / step).astype(int) - width // 2, width, step)
     return rows - uniform_filter1d(rows, 4 * BLOCK + 1, axis=1)
@@ -282,14 +201,6 @@ def _read(source: Rows, anchors: Floats, width: int, step: int) -> Floats:
 def _edges(anchors: Floats, period: float, samples: int) -> Floats:
     first, last = (room if room < 1.5 * period else period for room in (anchors[0], samples - anchors[-1]))
     return np.concatenate([[anchors[0] - first], anchors, [anchors[-1] + last]])
-
-
-def _novelty(row: Floats, band: int) -> Floats:
-    """For each block, its least error against any other place in the row."""
-    places = np.arange(band - BLOCK // 2, len(row) - band - BLOCK, BLOCK).clip(0)
-    errors = distances(row.take(places[:, None] + np.arange(2 * BLOCK), mode="clip"), row)
-    np.put_along_axis(errors, (places[:, None] + np.arange(-4, 5)).clip(0, errors.shape[1] - 1), np.inf, 1)
-    return errors.min(axis=1)
 
 
 def _warps(rows: Floats, shapes: Floats, variance: float) -> tuple[Integers, Floats]:
@@ -302,15 +213,3 @@ def across(lags: Integers, half: int) -> Integers:
     """By how many frames the lag grows from `half` blocks before each block to as many after it."""
     at = np.arange(lags.shape[-1])
     return lags[..., (at + half).clip(max=at[-1])] - lags[..., (at - half).clip(0)]
-
-
-def _in_step(source: Rows, anchors: Floats, step: int, side: int, forward: bool) -> Floats:
-    """Each anchor moved until the frames about it best match the others'."""
-    starts = np.round(anchors / step).astype(int)
-    wide = source.read(starts - (side // 3 if forward else side) - _REACH, 2 * (side + _REACH), step)
-    windows = sliding_window_view(wide - uniform_filter1d(wide, side | 1), 2 * side, axis=1)
-    best = np.full(len(wide), _REACH)
-    for _ in range(2):
-        mean = windows[np.arange(len(wide)), best].mean(axis=0)
-        best = np.einsum("ijk,k->ij", windows, mean).argmax(axis=1)
-    return (starts + best - _REACH) * float(step)

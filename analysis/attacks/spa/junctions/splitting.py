@@ -12,7 +12,7 @@ from ....signal.changes import change_point
 from ....signal.matching import distances
 from ....signal.warp import BLOCK, warp
 from ..rows import Rows, middle
-from .measuring import FEW
+from .anchors import FEW
 
 _FRAMES = 4096  # in a pass, at most
 _BAND = 48  # frames by which a cut may be off

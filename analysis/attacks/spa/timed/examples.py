@@ -47,7 +47,7 @@ class Examples:
         slack = round(SLACK * (frames := int(length / step))) + 8
         found = cls(source, way, step, slack, max(48, int(share * frames)), np.zeros(frames))
         rows = found._read(edges)
-        shapes, lags = rows[len(rows) // 2, slack:-slack], None
+        shapes, lags = rows[len(rows) // 2, slack:-slack], np.zeros(0, int)
         for _ in range(3 if len(rows) > 2 else 1):
             before, lags = lags, found._lags(rows, shapes[..., : found.part])
             if np.array_equal(before, lags):
