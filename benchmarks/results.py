@@ -73,8 +73,10 @@ SECTIONS = {
     "spa": Section(
         "SPA",
         "Simulated. Each trace has a fresh key, and one of several compilers' options, chips, models and "
-        "disturbances. `listed`: the exponent is among the candidates. `with key`: given the public key.",
-        "spa_success --keys 3",
+        "disturbances. `bits`: a window's pattern is given and true. `wrong` is any false exponent, "
+        "pattern or `regular`. `listed`: the exponent is among the candidates. "
+        "`with key`: given the public key.",
+        "spa_success --keys 10",
         chart="--plot",
     ),
     "horizontal": Section(

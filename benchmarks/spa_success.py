@@ -1,6 +1,6 @@
 """How often SPA reads an exponent, refuses, or is wrong, and whether its probabilities can be believed.
 
-python -m benchmarks.spa_success [--keys 1] [--seed 301] [--plot docs/images/spa-success.png]
+python -m benchmarks.spa_success [--keys 1] [--seed 501] [--plot docs/images/spa-success.png]
 
 Every trace has a fresh key. Programs take turns at the compiler's options, the chips, the models and the
 disturbances, and the seed shifts the turns. SPA is told the direction only where that is right to left.
@@ -10,8 +10,10 @@ import argparse
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +36,7 @@ CHIPS = (  # their number shares no factor with that of the options or the distu
     ("cw308-stm32f0", "cautious"),
     ("cw308-msp430", "classic"),
 )
+EVEN = "ladder, fixed window"
 # For each group: a source, a function, the key's bits, and defines.
 PROGRAMS = {
     "square-and-multiply": [
@@ -52,7 +55,7 @@ PROGRAMS = {
         (LOOPS, "sliding", 128, "-DWIDTH=3 -DSQUARE"),
         (LOOPS, "sliding", 128, "-DWIDTH=2"),
     ],
-    "ladder, fixed window": [
+    EVEN: [
         *((TEXTBOOK, name, 64, "") for name in ("ladder", "always", "ctladder", "window")),
         *((LOOPS, name, 64, own) for name in ("fixed", "dummy", "indexed") for own in ("", "-DSQUARE")),
     ],
@@ -64,9 +67,16 @@ DISTURBANCES: tuple[Callable[[Samples, int], Samples], ...] = (
     partial(noisy, ratio=1),
     partial(jittered, percent=2),
 )
+OURS = (
+    ("", 128, DISTURBANCES[0]),
+    ("", 256, DISTURBANCES[0]),
+    (", noise x 2.5", 256, partial(noisy, ratio=2.5)),
+    (", jitter 10%", 256, partial(jittered, percent=10)),
+)
 SPARSE = (0x81, 0x8001, 0x10001, 0x80000401)
 BANDS = (0.1, 0.5, 0.9, 0.99, 1.01)
-COLUMNS = ("traces", "exact", "listed", "with key", "regular", "refused", "wrong")
+COLUMNS = ("traces", "exact", "bits", "regular", "refused", "wrong", "leaks", "listed", "with key")
+_TABLE = 20  # bits
 
 
 class Case(NamedTuple):
@@ -76,6 +86,14 @@ class Case(NamedTuple):
     exponent: int
     key: Key | None
     direction: str | None = None
+
+
+class Outcome(NamedTuple):
+    group: str
+    name: str
+    columns: list[str]
+    stated: list[tuple[float, bool]]  # each candidate's probability, and whether it is right
+    seconds: float
 
 
 def users_code(seed: int) -> Iterator[Case]:
@@ -113,16 +131,9 @@ def users_code(seed: int) -> Iterator[Case]:
 
 
 def our_firmware(seed: int) -> Iterator[Case]:
-    for turn, (name, disturb) in enumerate(
-        {
-            "": DISTURBANCES[0],
-            ", noise x 2.5": partial(noisy, ratio=2.5),
-            ", jitter 10%": partial(jittered, percent=10),
-        }.items(),
-        seed,
-    ):
+    for turn, (name, bits, disturb) in enumerate(OURS, seed):
         target, model = CHIPS[turn % len(CHIPS)]
-        victim = leaklab.prepare(target=target, variant="square-multiply", bits=256, seed=seed)
+        victim = leaklab.prepare(target=target, variant="square-multiply", bits=bits, seed=seed)
         bench = leaklab.open_bench(model=model)
         bench.program(victim.image)
         samples = disturb(
@@ -130,48 +141,63 @@ def our_firmware(seed: int) -> Iterator[Case]:
             seed,
         )
         key = Key(victim.key.n, victim.key.e, victim.key.d, *victim.key.primes)
-        yield Case(f"our RSA-256{name}", f"{target} {model}", samples, key.d, key)
+        yield Case(f"our RSA-{bits}{name}", f"{target} {model}", samples, key.d, key)
 
 
-def attack(case: Case, stated: list[tuple[float, bool]]) -> list[str]:
+def shows_true_bits(result: analysis.SpaResult, exponent: int) -> bool:
+    """The top of a window's pattern may be its table, and if it is cut off, a few bits follow."""
+    pattern = result.pattern[_TABLE:][::-1]
+    return any(
+        all(shown in ("x", true) for shown, true in zip(pattern, f"{exponent >> more:b}"[::-1], strict=False))
+        for more in range(_TABLE if result.cut_off else 1)
+    )
+
+
+def attack(case: Case) -> Outcome:
+    start = time.process_time()
     bare = helped = analysis.spa(case.samples, direction=case.direction)
-    stated += [(each.probability, each.exponent == case.exponent) for each in bare.candidates]
     if case.key and bare.exponent != case.exponent and bare.loop != "regular":
         helped = analysis.spa(case.samples, public_key=(case.key.n, case.key.e))
     if helped.confirmed:
         assert case.key and pow(2, case.key.e * (helped.exponent or 0), case.key.n) == 2, case.name
-    outcome = {case.exponent: "exact", None: "regular" if bare.loop == "regular" else "refused"}.get(
-        bare.exponent, "wrong"
-    )
+    if bare.exponent:
+        outcome = "exact" if bare.exponent == case.exponent else "wrong"
+    elif bare.loop == "regular":
+        outcome = "regular" if case.group == EVEN else "wrong"
+    elif bare.loop == "sliding-window" and bare.pattern:
+        outcome = "bits" if shows_true_bits(bare, case.exponent) else "wrong"
+    else:
+        outcome = "refused"
+    stated = [(each.probability, each.exponent == case.exponent) for each in bare.candidates]
     found = {
-        "listed": any(each.exponent == case.exponent for each in bare.candidates),
+        "listed": any(right for _, right in stated),
+        "leaks": bare.verdict == "leaks",
         "with key": case.key and (helped.confirmed or outcome == "exact"),
     }
-    return ["traces", outcome, *(name for name, happened in found.items() if happened)]
+    columns = [outcome, *(name for name, happened in found.items() if happened)]
+    return Outcome(case.group, case.name, columns, stated, time.process_time() - start)
+
+
+def outcomes_of(seed: int) -> list[Outcome]:
+    return [attack(case) for source in (users_code, our_firmware) for case in source(seed)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keys", type=int, default=1, help="fresh keys for each program")
-    parser.add_argument("--seed", type=int, default=301, help="those up to 300 served in development")
+    parser.add_argument("--seed", type=int, default=501, help="those up to 500 served in development")
     parser.add_argument("--each", action="store_true", help="print every trace's outcome")
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
     tallies: dict[str, Counter[str]] = defaultdict(Counter)
     stated: list[tuple[float, bool]] = []
-    for seed in range(arguments.seed, arguments.seed + arguments.keys):
-        for case in (each for source in (users_code, our_firmware) for each in source(seed)):
-            start = time.process_time()
-            tallies[case.group].update(outcomes := attack(case, stated))
+    with ProcessPoolExecutor() as pool:
+        seeds = range(arguments.seed, arguments.seed + arguments.keys)
+        for each in chain.from_iterable(pool.map(outcomes_of, seeds)):
+            tallies[each.group].update(["traces", *each.columns])
+            stated += each.stated
             if arguments.each:
-                print(
-                    case.group,
-                    case.name,
-                    *outcomes[1:],
-                    f"{time.process_time() - start:.1f} s",
-                    sep=" | ",
-                    flush=True,
-                )
+                print(each.group, each.name, *each.columns, f"{each.seconds:.1f} s", sep=" | ", flush=True)
     for group, tally in {"": dict(zip(COLUMNS, COLUMNS, strict=True)), **tallies}.items():
         print(f"{group:26}", *(f"{tally[each]:>8}" for each in COLUMNS))
     print("\nstated probability  candidates  right")

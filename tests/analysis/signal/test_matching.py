@@ -50,3 +50,9 @@ def test_every_key_comes_once_and_the_cheapest_first(costs):
     assert sorted(map(sorted, found)) == sorted([*filter(None, each)] for each in product(*options))
     totals = [sum(costs[at][rank] for at, rank in changes) for changes in found]
     assert totals == sorted(totals)
+
+
+@pytest.mark.parametrize("width", [1, 255, 256, 3000])
+def test_a_long_signal_is_matched_in_blocks_without_seams(width):
+    signal, template = np.split(np.random.default_rng(width).normal(size=70_001 + width), [70_001])
+    np.testing.assert_allclose(products(signal, template), np.correlate(signal, template), atol=1e-9)

@@ -5,6 +5,7 @@ from random import Random
 
 import numpy as np
 import pytest
+from scipy.special import betaln
 
 from leaklab.analysis import _native
 from leaklab.analysis.attacks.spa.grammar import number_of, style_of, window_bits
@@ -68,6 +69,7 @@ def test_the_public_key_completes_both_ends_and_refuses_a_wrong_middle():
     key = generate_key(256, 1)
     public, middle = PublicKey(key.n, key.e), f"{key.d:b}"[9:-5]
     assert complete_ends(public, middle) == key.d
+    assert complete_ends(public, f"{key.d:b}"[2:-14]) == key.d
     assert complete_ends(public, middle[:99] + middle[100:]) is None
 
 
@@ -88,6 +90,15 @@ def test_forward_backward_sums_over_every_sequence():
     chances = sum(np.array(labels) * weight for labels, weight in weights.items()) / total
     assert likelihood == pytest.approx(np.log(total))
     assert odds == pytest.approx(np.log(chances / (1 - chances)))
+
+
+def test_sure_junctions_are_skipped_with_the_score_that_each_would_have_added():
+    marked = np.array([each == "M" for each in left_to_right(Random(1).getrandbits(200))])
+    likelihoods = np.where(kinds_of(marked)[:, None] == np.arange(3), 3.0, -9.0)
+    best = likeliest_sequences(likelihoods, likelihoods)[0]
+    zeros, ones, _ = np.bincount(kinds_of(marked))
+    assert best.multiplies.tolist() == marked.tolist()
+    assert best.score == pytest.approx(3 * len(likelihoods) + betaln(zeros + 1.5, ones + 1) - betaln(1.5, 1))
 
 
 def test_the_likeliest_sequence_leaves_out_the_other_work_about_it():

@@ -1,5 +1,7 @@
 """Code as users write it, with one routine for squares and multiplications."""
 
+import re
+
 import pytest
 
 import leaklab
@@ -10,6 +12,12 @@ from leaklab.analysis import spa
 def run(source, function, bits=64, options="-O1"):
     return record(
         Program(source, function, bits, options=options), 1, leaklab.open_bench(model="xmega").model
+    )
+
+
+def elsewhere(seed, function, target, options, model="classic", bits=64):
+    return record(
+        Program(LOOPS, function, bits, target, options), seed, leaklab.open_bench(model=model).model
     )
 
 
@@ -66,3 +74,38 @@ def test_a_branch_that_a_sparse_key_seldom_takes_is_not_regular(shared):
     program = Program(shared / "cases/exponentiations.c", "always", 64)
     trace = record(program, 1, leaklab.open_bench(model="xmega").model, 0x8000_0001_0000_0401)[0]
     assert spa(trace).loop != "regular"
+
+
+def test_rows_that_are_all_alike_do_not_move_a_junction():
+    trace, key = elsewhere(138795, "shifting", "cw308-msp430", "-O1")
+    assert spa(trace, direction="right-to-left").exponent == key.d
+
+
+def test_final_subtractions_that_keep_time_are_no_multiplications():
+    trace, key = elsewhere(137430, "by_bytes", "cw308-msp430", "-O1 -DSQUARE")
+    assert spa(trace).exponent == key.d
+
+
+def test_a_loop_whose_first_junctions_are_out_of_step_is_not_read_without_them():
+    trace, key = elsewhere(137091, "shifting", "atmega128", "-O1 -DSQUARE", "cautious")
+    trace = padded(trace, 137091)
+    assert spa(trace, direction="right-to-left").exponent in (None, key.d)
+    assert spa(trace, public_key=(key.n, key.e)).exponent == key.d
+
+
+def test_the_operation_in_which_a_trace_stops_is_not_taken_for_a_conversion():
+    trace = elsewhere(136746, "from_top", "msp430f1611", "-O1 -DSQUARE", "cautious")[0]
+    assert spa(trace[: len(trace) * 51 // 100]).exponent is None
+
+
+def test_a_window_whose_last_multiplication_is_missed_says_that_bits_may_follow():
+    trace, key = elsewhere(137100, "sliding", "cw308-stm32f0", "-O1 -DWIDTH=3 -DSQUARE", "cautious", 128)
+    bare = spa(trace)
+    assert bare.cut_off and bare.known_bits > 60
+    assert re.search(bare.pattern[10:].replace("x", "."), f"{key.d:b}")
+    assert spa(trace, public_key=(key.n, key.e)).exponent == key.d
+
+
+def test_the_key_picks_the_multiplications_from_labellings_that_subtractions_outweigh():
+    trace, key = elsewhere(139134, "by_bytes", "cw308-stm32f3", "-O1", "cortex-m4")
+    assert spa(jittered(trace, 139134, 2), public_key=(key.n, key.e)).exponent == key.d

@@ -1,0 +1,44 @@
+"""Our own firmware on other chips, where operations are short and their two routines nearly alike."""
+
+import pytest
+
+import leaklab
+from benchmarks.implementations import jittered, noisy
+from leaklab.analysis import spa
+from leaklab.capture import Acquisition, Span, trace_of
+
+
+def ours(seed, target, model="classic", bits=256):
+    victim = leaklab.prepare(target=target, variant="square-multiply", bits=bits, seed=seed)
+    bench = leaklab.open_bench(model=model)
+    bench.program(victim.image)
+    return trace_of(bench, victim.fixed_trial(seed, Span("core")), Acquisition(seed=seed)), victim.key
+
+
+@pytest.mark.parametrize(
+    ("seed", "target"), [(27, "cw308-msp430"), (29, "cw308-stm32f0"), (30, "msp430f5529")]
+)
+def test_the_square_after_a_multiplication_is_not_taken_for_it(seed, target):
+    trace, key = ours(seed, target, bits=128)
+    assert spa(trace).exponent == key.d
+
+
+def test_the_code_before_the_first_square_is_no_operation():
+    trace, key = ours(3, "cw308-stm32f3", "cortex-m4")
+    assert spa(trace).exponent == key.d
+
+
+def test_a_junction_that_jitter_spoils_stays_in_its_place():
+    trace, key = ours(34, "atmega128", "cautious")
+    assert spa(jittered(trace, 34, 10)).exponent == key.d
+
+
+def test_a_mark_that_noise_hides_is_no_multiplication():
+    trace, key = ours(40, "msp430f5529")
+    assert spa(noisy(trace, 40, 2.5)).exponent == key.d
+
+
+def test_a_loop_is_not_taken_for_two_by_chance():
+    trace, key = ours(6, "cw308-stm32f0", "cautious")
+    result = spa(trace)
+    assert result.exponent == key.d and not result.parts
