@@ -145,11 +145,11 @@ def our_firmware(seed: int) -> Iterator[Case]:
 
 
 def shows_true_bits(result: analysis.SpaResult, exponent: int) -> bool:
-    """The top of a window's pattern may be its table, and if it is cut off, a few bits follow."""
+    """The top of a window's pattern may be its table, and if it is cut off, more bits follow."""
     pattern = result.pattern[_TABLE:][::-1]
     return any(
         all(shown in ("x", true) for shown, true in zip(pattern, f"{exponent >> more:b}"[::-1], strict=False))
-        for more in range(_TABLE if result.cut_off else 1)
+        for more in range(max(1, exponent.bit_length() - len(pattern) + _TABLE) if result.cut_off else 1)
     )
 
 

@@ -17,7 +17,7 @@ from ...signal.decimation import Decimation
 from ...signal.samples import one_trace
 from .confirm import Confirmation, confirm
 from .finding import READABLE, Finding
-from .grammar import Algorithm, Direction, passes_of, style_of, window_bits
+from .grammar import Algorithm, Direction, passes_of, style_of
 from .junctions.loop import CutLoop
 from .junctions.passes import branches, keeps_time
 from .readings import Reading
@@ -25,13 +25,13 @@ from .result import Bit, Candidate, Operation, SpaResult
 from .rows import Rows
 from .search import search
 from .vote import UNLIKELY, vote
+from .windows import shown_bits
 
 CLAIM = 0.9  # the probability from which an exponent is claimed without proof
 _REGULAR = 0.7  # and from which a loop is called regular
 _CANDIDATES = 8
 _SHOWN = 0.99  # the probability from which a bit counts as known
 _PASSES = 12  # fewer that are even may be a pattern that somebody typed
-_MARGIN = 6.0  # nats by which a junction usually suits its kind best
 _LONGEST = 1 << 15  # bits
 _SHORTEST = 0.4  # of the modulus's bits, for a private exponent; under CRT it has half
 _ALIASES = {
@@ -87,7 +87,7 @@ def spa(
         for each, share in zip(findings, shares, strict=True)
     ]
     if best.style.name == "sliding-window":
-        return _sliding(result, best, key)
+        return _sliding(result, findings, key)
     if best.style.name not in READABLE:
         certainty = sum(each for other, each in certainties if other.style.name == best.style.name)
         return _unreadable(result, best, 0 if any(_outer(each, best) for each in findings) else certainty)
@@ -201,26 +201,22 @@ def _unreadable(result: SpaResult, best: Finding, certainty: float) -> SpaResult
     return replace(result, loop="regular", reason=f"the loop is regular: {shape}")
 
 
-def _sliding(result: SpaResult, best: Finding, key: PublicKey | None) -> SpaResult:
-    width = best.style.width
+def _sliding(result: SpaResult, findings: list[Finding], key: PublicKey | None) -> SpaResult:
+    best, width = findings[0], findings[0].style.width
     if not best.convincing or np.mean([each.confidence for each in result.operations]) < _SHOWN:
         return _in_doubt(
             result, f"the loop may be a sliding window of {width} bits, but its operations are in doubt"
         )
-    marked, others = best.loop.to_last_multiply
-    pattern = window_bits(marked, width)
-    if key and len(pattern) < _SHORTEST * key.n.bit_length():  # whole passes can look like operations
-        reason = f"what looks like a sliding window has about {len(pattern)} bits, too few for this key"
+    if key and (size := np.sum(~best.loop.best.multiplies)) < _SHORTEST * key.n.bit_length():
+        reason = f"what looks like a sliding window has about {size} bits, too few for this key"
         return _in_doubt(result, f"{reason}; it is a part of the loop, or something else")
-    result, shown = replace(result, loop="sliding-window"), f"the loop is a sliding window of {width} bits"
-    # The place where a window is chosen stands out too, and its two sides are alike.
-    margins = np.diff(np.sort(best.loop.likelihoods[best.loop.best.junctions]))[:, -1]
-    if best.loop.slips(best.loop.best).any() or np.median(margins) < _MARGIN:
-        shown += ", but some operations may be out of place"
-    else:
-        result = replace(result, pattern=pattern, cut_off=others > 1)  # one is a conversion
-        shown += f", which shows {result.known_bits} of about {len(pattern)} bits"
-        shown += "; a few more may follow them" * result.cut_off
+    pattern, cut_off = shown_bits(findings)
+    result = replace(result, loop="sliding-window", pattern=pattern, cut_off=cut_off)
+    shown = f"the loop is a sliding window of {width} bits, "
+    shown += (
+        f"which shows {result.known_bits} of {len(pattern)} bits in a row" if pattern else "but its cut slips"
+    )
+    shown += "; more may follow them" * cut_off
     return replace(result, reason=shown, leak=shown)
 
 

@@ -13,10 +13,11 @@ from ...keys.completion import complete, complete_ends
 from ...keys.enumeration import cheapest_first
 from ...keys.rsa import PublicKey
 from .finding import READABLE, Finding, Guess
-from .grammar import Direction, number_of, window_bits
+from .grammar import Direction, number_of
 from .junctions.loop import CutLoop
 from .junctions.passes import ways_to_split
 from .readings import Reading, readings_of
+from .windows import endings
 
 _FINDINGS = 3
 _DOUBTFUL = 40  # operations that the search may change
@@ -133,16 +134,9 @@ def _from_middle(key: PublicKey, finding: Finding, direction: Direction | None) 
 
 
 def _from_windows(key: PublicKey, finding: Finding, direction: Direction | None) -> Confirmation | None:
-    """An odd exponent ends in a multiplication, which is often missed, as the last window runs other code."""
-    if finding.style.name != "sliding-window":
-        return None
-    marked, others = finding.loop.to_last_multiply
-    for more in dict.fromkeys(each * (each > 1) for each in (others - 1, others - 2, others, 0)):
-        if exponent := complete(
-            key, window_bits(np.append(marked, np.arange(more) == more - 1), finding.style.width)
-        ):
-            return Confirmation(exponent, finding)
-    return None
+    patterns = endings(finding) if finding.style.name == "sliding-window" else []
+    exponent = next(filter(None, (complete(key, each) for each in patterns)), None)
+    return Confirmation(exponent, finding) if exponent else None
 
 
 def _from_passes(key: PublicKey, finding: Finding, direction: Direction | None) -> Confirmation | None:

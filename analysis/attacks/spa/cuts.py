@@ -153,6 +153,8 @@ class Cuts:
 
 def _final(finding: CutFinding) -> bool:
     """Whether a second look at its cut has nothing to add."""
+    if finding.style.name == "sliding-window":  # its bits have no probabilities, and so need a second witness
+        return False
     return finding.loop.sure if finding.convincing else finding.odds > EXPECTED
 
 

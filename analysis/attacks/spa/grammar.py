@@ -31,6 +31,7 @@ class Style(NamedTuple):
     width: int = 0  # of a window
     order: float = 0.0  # log likelihood of the intervals, over marks at random
     even: bool = False  # its few multiplications come at even intervals, as the parts of operations do too
+    spaced: bool = False  # each mark is at the same place in a window's full width
 
 
 StyleOf = Callable[[Flags], Style]
@@ -68,6 +69,13 @@ def style_of(multiplies: Flags, direction: Direction | None, algorithm: Algorith
             Style("sliding-window", 0, width): each - (6 if squares < _WORTH else 3)
             for width, each in zip(_WIDTHS, _sliding(gaps), strict=True)
         }
+        # The search for a window's end, at its start, can stand out more than its multiplication. And some
+        # loops take every window at full width.
+        for width in _WIDTHS:
+            chances = np.where(gaps >= width, coin + math.log(2) * (width - 1), 3 * math.log(_STRAY))
+            windows[Style("sliding-window", 0, width, spaced=True)] = chances.sum() - (
+                7 if squares < _WORTH else 4
+            )
         models = windows if algorithm else models | windows
     repeats = [
         np.logaddexp(

@@ -15,7 +15,6 @@ SLIVER = 0.55  # of an operation
 
 _FRAMED = 0.05  # of an operation: by so much a trigger misses its end
 _SHORT = 0.07  # of an operation
-_WINDOW = 8  # operations
 _DRAWN = 0.2  # by so much a few in a row are longer or shorter, where a cut is out of step
 _USUAL = 4.0  # log odds that an operation runs the loop's code
 
@@ -57,13 +56,6 @@ class Loop:
         """Pieces at the ends of the trace that are far shorter than an operation."""
         ends = (self.edges[:-1] < 1) | (self.edges[1:] > self.source.scales.samples - 1)
         return ends & (np.diff(self.edges) < SLIVER * self.lengths.min())
-
-    @property
-    def to_last_multiply(self) -> tuple[Flags, int]:
-        """The best sequence as far as an odd exponent would take it, and how many operations follow."""
-        beyond = self.likelihoods[self.best.stop - 1 :][:_WINDOW, 1] > 1.5  # the last window runs other code
-        marked = np.trim_zeros(np.append(self.best.multiplies, beyond), "b")
-        return marked, int(np.sum((self.works & ~self.slivers)[self.best.start + len(marked) :]))
 
     def odds(self, sequence: Sequence) -> Floats:
         """Each operation's log odds of being a multiplication, if the loop starts and stops so."""

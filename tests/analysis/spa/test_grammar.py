@@ -1,5 +1,6 @@
 """From operations to bits, and the kernels under them, each against a plain oracle."""
 
+import re
 from itertools import product
 from random import Random
 
@@ -11,6 +12,7 @@ from leaklab.analysis import _native
 from leaklab.analysis.attacks.spa.grammar import number_of, style_of, window_bits
 from leaklab.analysis.attacks.spa.sequences import kinds_of, likeliest_sequences, smooth
 from leaklab.analysis.attacks.spa.vote import pooled
+from leaklab.analysis.attacks.spa.windows import spaced_bits
 from leaklab.analysis.keys.completion import complete, complete_ends
 from leaklab.analysis.keys.rsa import PublicKey
 from leaklab.capture import generate_key
@@ -129,3 +131,14 @@ def test_similarity_and_peaks_equal_their_definitions():
     assert values == pytest.approx(np.correlate(signal, shape) / 8, abs=1e-5)
     tops = [at for at, value in enumerate(values) if 0 < value == values[max(0, at - 5) : at + 6].max()]
     assert _native.peaks(values, 5).tolist() == tops
+
+
+@pytest.mark.parametrize("width", [3, 5])
+def test_windows_of_full_width_show_no_one_at_their_ends(width):
+    bits = f"{Random(width).getrandbits(512):b}"
+    windows = re.findall(f"0|1.{{{width - 1}}}", bits)
+    marked = flags("".join("S" if each == "0" else "S" * width + "M" for each in windows))
+    style = style_of(marked, None, None)
+    assert (style.name, style.width, style.spaced) == ("sliding-window", width, True)
+    shown = spaced_bits(marked, width)
+    assert len(shown) > 480 and re.search(shown.replace("x", "."), bits)

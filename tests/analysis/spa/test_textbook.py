@@ -109,3 +109,17 @@ def test_a_window_whose_last_multiplication_is_missed_says_that_bits_may_follow(
 def test_the_key_picks_the_multiplications_from_labellings_that_subtractions_outweigh():
     trace, key = elsewhere(139134, "by_bytes", "cw308-stm32f3", "-O1", "cortex-m4")
     assert spa(jittered(trace, 139134, 2), public_key=(key.n, key.e)).exponent == key.d
+
+
+@pytest.mark.parametrize(
+    ("seed", "target", "model"),
+    [(469, "cw308-xmega", "classic"), (453, "cw308-xmega", "xmega"), (465, "atmega128", "cautious")],
+)
+def test_a_window_shows_true_bits_though_its_start_stands_out_more_than_its_product(
+    shared, seed, target, model
+):
+    program = Program(shared / "cases/exponentiations.c", "slide", 128, target)
+    trace, key = record(program, seed, leaklab.open_bench(model=model).model)
+    result = spa(trace)
+    assert result.loop == "sliding-window" and result.known_bits > 20
+    assert re.search(result.pattern.replace("x", "."), f"{key.d:0132b}")
