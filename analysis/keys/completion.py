@@ -27,7 +27,7 @@ def complete(key: PublicKey, pattern: str) -> int | None:
 def complete_ends(key: PublicKey, middle: str) -> int | None:
     """The private exponent that has these bits in a row, with a few unknown at each end."""
     unknown = key.n.bit_length() - len(middle)
-    if not 0 < unknown <= MOST_UNKNOWN or _work(key, unknown) * unknown > _MOST_WORK:
+    if not 0 < unknown <= min(MOST_UNKNOWN, len(middle)) or _work(key, unknown) * unknown > _MOST_WORK:
         return None
     patterns = ("x" * (unknown - low) + middle + "x" * low for low in range(unknown + 1))
     return next(filter(None, (_meet(key, each) for each in patterns)), None)

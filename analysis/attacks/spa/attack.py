@@ -31,6 +31,7 @@ CLAIM = 0.9  # the probability from which an exponent is claimed without proof
 _REGULAR = 0.7  # and from which a loop is called regular
 _CANDIDATES = 8
 _SHOWN = 0.99  # the probability from which a bit counts as known
+_ROWS = 0.45  # of their code: in so much the last row of a product differs from the others
 _PASSES = 12  # fewer that are even may be a pattern that somebody typed
 _LONGEST = 1 << 15  # bits
 _SHORTEST = 0.4  # of the modulus's bits, for a private exponent; under CRT it has half
@@ -188,6 +189,8 @@ def _unreadable(result: SpaResult, best: Finding, certainty: float) -> SpaResult
         return _in_doubt(
             result, "its operations fall into two classes, but in the order of no algorithm that it knows"
         )
+    if width > 1 and loop.differ > _ROWS:
+        return _in_doubt(result, "its pieces come in a regular order, but they may be parts of operations")
     shape = "two operations take turns" if width == 1 else f"it has {width} squares to each multiplication"
     if name == "uneven" or (width == 1 and branches(loop)):
         return _in_doubt(
@@ -217,7 +220,7 @@ def _sliding(result: SpaResult, findings: list[Finding], key: PublicKey | None) 
         f"which shows {result.known_bits} of {len(pattern)} bits in a row" if pattern else "but its cut slips"
     )
     shown += "; more may follow them" * cut_off
-    return replace(result, reason=shown, leak=shown)
+    return replace(result, reason=shown, leak="the order of its operations follows the exponent")
 
 
 def _halves(result: SpaResult, best: Finding, halves: list[list[Reading]]) -> SpaResult:

@@ -50,9 +50,12 @@ def style_of(multiplies: Flags, direction: Direction | None, algorithm: Algorith
         trailing = len(multiplies) - 1 - np.flatnonzero(multiplies)[-1]
         even = (
             len(gaps) > 2
-            and np.mean(gaps[3:] == gaps[1:-2] if len(gaps) > 6 else gaps[2:] == gaps[1:-1]) > 0.8
+            and np.mean(gaps[3:] == gaps[1:-2] if len(gaps) > 6 else gaps[2:] == gaps[1:-1]) >= 0.8
         )
-        whole = even and (gaps[0] + trailing == gaps[1] or len(gaps) > 8) and not (upward or algorithm)
+        rows = even and gaps[1] >= max(3, gaps[0], trailing)  # of which the trace may hold any part
+        whole = (
+            even and (rows or gaps[0] + trailing == gaps[1] or len(gaps) > 8) and not (upward or algorithm)
+        )
         return Style("binary" if squares < _FEW else "sparse", 0.5 if whole else 1, even=bool(even))
     gaps = gaps[1:].clip(1)
     if (table := int(np.argmax(gaps > 1))) < len(gaps) / 2:  # a window's table, or a row of ones

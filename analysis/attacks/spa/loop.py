@@ -68,7 +68,7 @@ class Loop:
     def slips(self, sequence: Sequence) -> Flags:
         """Where an operation may have been missed, imagined or mistaken. The first two work on other data."""
         lengths = self.stretches(sequence)
-        found = lengths + np.roll(lengths, 1) < 1.3
+        found = (lengths + np.roll(lengths, 1) < 1.3) | (lengths < min(0.6, 1 - 6 * self.spread))
         found[4:-2] |= np.abs(uniform_filter1d(lengths, 4) - 1)[4:-2] > max(_DRAWN, 3 * self.spread)
         # Beside a stray edge one is short, and its neighbour long or else taken for the longer routine.
         least = np.sort(lengths)[len(lengths) // 16] - max(_SHORT, 3 * self.spread)

@@ -11,6 +11,7 @@ from .grammar import intervals, window_bits
 from .loop import Loop
 
 _LAST = 8  # operations beyond a loop in which its last multiplication is sought
+_PASS = 1.75  # squares; a longer multiplication may hold one of them
 _RECURS = 1.5  # nats
 
 
@@ -18,7 +19,7 @@ def shown_bits(findings: list[Finding]) -> tuple[str, bool]:
     """The run of bits that the best finding shares with its like, and whether more may follow. One mark that
     is missed would turn a window into zeros."""
     best = findings[0]
-    if best.loop.slips(best.loop.best).any():
+    if best.loop.slips(best.loop.best).any() or best.loop.lengths[1] > _PASS * best.loop.lengths[0]:
         return "", False
     shown = whole = _pattern(best, 0)
     for each in findings[1:]:

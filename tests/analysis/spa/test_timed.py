@@ -1,5 +1,6 @@
 """Loops whose squares and multiplications keep times of their own."""
 
+import re
 from random import Random
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from leaklab.analysis import spa
 from leaklab.analysis.segmentation.trains import find_passes
-from tests.analysis.spa.synthetic import left_to_right, trace_of
+from tests.analysis.spa.synthetic import left_to_right, sliding, trace_of
 
 EXPONENT = 0xC51E_4753_AFDE_C1E7
 BITS = [bit == "1" for bit in f"{EXPONENT:b}"[1:]]
@@ -104,3 +105,22 @@ def test_an_interrupt_among_squares_is_no_multiplication():
     trace = between_idling("S" * 30)
     broken = np.insert(trace, 2500 + 12 * 600, np.random.default_rng(1).normal(size=700))
     assert spa(broken).exponent is None
+
+
+def test_the_rows_of_a_few_products_are_no_exponent_wherever_the_trace_starts():
+    result = spa(trace_of("SSSM" + "SSSSM" * 2 + "SS", 300, 380, 300))
+    assert result.exponent is None and result.readings[0] == 0x2444
+
+
+def test_a_window_cut_into_passes_shows_no_false_bits():
+    exponent = Random(1).getrandbits(256)
+    result = spa(trace_of(sliding(exponent, 5), 200, 200, 300, seed=920))
+    assert result.exponent is None and re.search(result.pattern.replace("x", "."), f"{exponent:0264b}")
+
+
+def test_a_last_multiplication_that_noise_hides_makes_no_wrong_claim():
+    assert spa(trace_of(left_to_right(0xFD6A17AD), 20, 40, 60, 0.7, 1068)).exponent in (None, 0xFD6A17AD)
+
+
+def test_the_parts_of_short_operations_are_no_regular_loop():
+    assert spa(trace_of(left_to_right(0xDD9), 8, 16, 60, 0.3, 1082)).loop != "regular"

@@ -15,7 +15,7 @@ from ....segmentation.operations import Cut
 from ....signal.arrays import Floats, Integers
 from ....signal.warp import BLOCK, warp, warped
 from ..rows import Rows, middle
-from .anchors import BAND, COARSEST, LENGTH, SAMPLE, WIDEST, anchors_of, novelty
+from .anchors import BAND, COARSEST, FEW, LENGTH, SAMPLE, WIDEST, anchors_of, novelty
 
 WHOLE = 4  # measurements come first: the lengths of the operations on either side, and then their shapes
 _DATA = 0.04  # of a signal's variance: what the data alone may change, though a few junctions do not show it
@@ -145,11 +145,11 @@ class Junctions:
         usual, other = np.quantile(errors[self.examples], 0.6), np.median(other)
         limit = min(3 * usual + 0.02, (2 * usual + other) / 3 if other > usual else usual)
         tails, heads = (side.mean(axis=1) for side in np.array_split(errors < limit, 2, axis=1))
-        least = np.quantile(
-            np.array([tails, heads])[:, middle(len(self), len(self) // 2 + 1)], 0.1, method="higher"
-        )
+        inner = np.array([tails, heads])[:, middle(len(self), len(self) // 2 + 1)]
+        least = np.quantile(inner, 0.1, method="higher")
         shares = np.maximum(np.append(tails, 0), np.append(0, heads)) / max(0.3, least)
-        return np.clip(14 * (shares - 0.4), -6, 6)
+        strays = np.mean(inner < 0.2 * max(0.3, least))  # in noise, some in mid-loop do not match either
+        return np.clip(14 * (shares - 0.4), np.log(2 * strays * (len(self) > FEW) + 0.0025), 6)
 
     @cached_property
     def inside(self) -> Floats:

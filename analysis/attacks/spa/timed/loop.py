@@ -21,7 +21,7 @@ _DOUBTFUL = 0.5  # and of what may still be one
 _UNLIKE = 0.25  # by so much a multiplication must fit the squares less than they do
 _WHOLLY = 0.86  # the fit of a piece that is all of a routine
 _FOREIGN = 0.3  # and of one that shares no code with it, at most
-_GROUP = 0.38, 0.7  # a square, over a group of operations that has one
+_GROUP = 0.3, 0.7  # a square, over a group of operations that has one
 _OTHERS = 5  # operations of other work beyond the ends; more are of a second loop, or of this one
 
 _SHARP = 20.0  # nats for a fit of 1
