@@ -73,6 +73,8 @@ def readings_of(
             for each in likeliest_sequences(likelihoods, likelihoods)
         ]
     unusual, first = cache(loop.unusual), sequences[0].score if sequences else 0
+    # If the likeliest labels give out before the operations do, those that go on are in doubt too.
+    failing = bool(sequences) and _goes_on(loop, sequences[0])
     for sequence in (each for each in sequences[:_SEQUENCES] if each.score > first - _HOPELESS):
         before, after = _others(works[: sequence.start][::-1]), _others(works[sequence.stop :])
         weight = (
@@ -85,7 +87,7 @@ def readings_of(
             weight /= 2 * len(sequence.multiplies)
         beyond, sound = (
             0 if bits or part else _beyond(loop, sequence),
-            _SLIP ** (int(loop.slips(sequence).sum()) + (not part and _amid(loop, sequence))),
+            _SLIP ** (int(loop.slips(sequence).sum()) + (not part and (failing or _amid(loop, sequence)))),
         )
         joined = 0 if bits else _JOINED * loop.seams(sequence).any()
         for way in [direction] if direction else _DIRECTIONS:
@@ -114,7 +116,11 @@ def _amid(loop: Loop, sequence: Sequence) -> bool:
     misses = np.abs(np.diff(loop.edges)[before, None] / loop.lengths - 1).min(axis=1)
     own = (loop.routine[before] > 3) & (misses < 0.1)
     joined = np.any(loop.likelihoods[: max(0, sequence.start - 1)] > 1.5)
-    return bool((own.sum() > _CONVERSIONS and joined) or loop.works[sequence.stop :].sum() > 3)
+    return bool(own.sum() > _CONVERSIONS and joined) or _goes_on(loop, sequence)
+
+
+def _goes_on(loop: Loop, sequence: Sequence) -> bool:
+    return bool(loop.works[sequence.stop :].sum() >= _CONVERSIONS)
 
 
 def _others(works: Flags) -> int:

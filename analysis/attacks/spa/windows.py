@@ -1,5 +1,6 @@
 """The bits that a sliding window shows. Its last window runs other code, and is often missed."""
 
+import re
 from difflib import SequenceMatcher
 
 import numpy as np
@@ -28,6 +29,8 @@ def shown_bits(findings: list[Finding]) -> tuple[str, bool]:
         ):
             match = SequenceMatcher(None, shown, _pattern(each, 0), autojunk=False).find_longest_match()
             shown = shown[match.a : match.a + match.size]
+    if best.style.spaced:  # more zeros than fill a window may be one whose start was missed
+        shown = max(re.split(f"0{{{best.style.width + 1},}}", shown), key=len)
     # One operation after the loop is a conversion.
     return shown, best.style.spaced or _to_last_multiply(best.loop)[1] > 1 or not whole.endswith(shown)
 

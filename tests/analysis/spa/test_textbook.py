@@ -123,3 +123,16 @@ def test_a_window_shows_true_bits_though_its_start_stands_out_more_than_its_prod
     result = spa(trace)
     assert result.loop == "sliding-window" and result.known_bits > 20
     assert re.search(result.pattern.replace("x", "."), f"{key.d:0132b}")
+
+
+def test_a_window_whose_start_is_missed_is_not_shown_as_zeros(shared):
+    program = Program(shared / "cases/exponentiations.c", "slide", 128, "msp430f1611", "-Os")
+    trace, key = record(program, 172222, leaklab.open_bench(model="cautious").model)
+    result = spa(trace[1 + 172222 % 8 :])
+    assert result.known_bits > 20 and re.search(result.pattern.replace("x", "."), f"{key.d:0132b}")
+
+
+def test_labels_that_give_out_before_the_operations_do_are_not_claimed():
+    trace, key = elsewhere(171879, "from_top", "msp430f1611", "-O1 -DSERIAL", "cautious", 32)
+    assert spa(jittered(trace, 171879, 2)).exponent in (None, key.d)
+    assert spa(jittered(trace, 171879, 2), public_key=(key.n, key.e)).exponent == key.d
