@@ -76,7 +76,7 @@ SECTIONS = {
         "disturbances. `bits`: a window's pattern is given and true. `wrong` is any false exponent, "
         "pattern or `regular`. `listed`: the exponent is among the candidates. "
         "`with key`: given the public key.",
-        "spa_success --keys 10",
+        "spa_success --keys 20",
         chart="--plot",
     ),
     "horizontal": Section(

@@ -45,6 +45,7 @@ _ANY_LENGTH = 0.8, 0.3  # a typed exponent's length, or another's, is not at or 
 _SEQUENCES = 60  # that are weighed
 _HOPELESS = 14.0  # nats behind the best sequence, which no prior makes up
 _CONVERSIONS = 4  # at most
+_FILLED = 0.05  # of an operation
 _BRIEF = 0.1  # a piece at an end of the trace is a whole operation, though far too short
 _JOINED = 0.3  # the odds that a junction like no other joins two loops
 _SLIP = 0.5  # an operation of the wrong length is two, or none; many after the loop are more of it
@@ -77,6 +78,8 @@ def readings_of(
     failing = bool(sequences) and _goes_on(loop, sequences[0])
     for sequence in (each for each in sequences[:_SEQUENCES] if each.score > first - _HOPELESS):
         before, after = _others(works[: sequence.start][::-1]), _others(works[sequence.stop :])
+        if not part:
+            before, after = map(max, (before, after), _fitting(loop, sequence))
         weight = (
             math.exp(sequence.score - first)
             * _BEFORE[min(before, 4)]
@@ -127,6 +130,14 @@ def _others(works: Flags) -> int:
     """How many operations of other work adjoin the loop. One that is in doubt does not hide those beyond
     it."""
     return int(works[:8].sum()) if works[:2].any() else 0
+
+
+def _fitting(loop: Loop, sequence: Sequence) -> Iterator[int]:
+    """How many multiplications just fill the trace before the loop, and after it. Conversions work on other
+    data, so a cut may miss them, but they take their time."""
+    for room in loop.edges[sequence.start], loop.source.scales.samples - loop.edges[sequence.stop]:
+        count = room / loop.lengths[1]
+        yield round(count) if abs(count - round(count)) < _FILLED and count < _CONVERSIONS else 0
 
 
 def _beyond(loop: Loop, sequence: Sequence) -> float:
