@@ -23,6 +23,7 @@ CONVINCING = 9.0  # nats of evidence, from which an order is beyond chance
 EXPECTED = 5.0  # log odds that the clearest and coarsest cut of a trace is into a loop's operations
 
 _RARE = 5.0  # nats against a long exponent with hardly any ones: an interrupt is as good a cause
+_SUBTRACTS = 0.1  # of all operations: so many may end in a subtraction, and a chosen exponent has fewer ones
 _CHOSEN = 5.0  # nats
 _ROUTINE = 2.0  # nats for multiplications that run other code, as no branch on data does
 _MIXED = 0.17  # of the code about two junctions of one kind: the most that branches on data change
@@ -82,7 +83,8 @@ class TimedFinding(Finding):
 
     @property
     def whole(self) -> float:
-        return self.loop.share
+        subtractions = self.rare and self.loop.best.multiplies.mean() > _SUBTRACTS
+        return self.loop.share / (1 + subtractions)
 
     @property
     def convincing(self) -> bool:

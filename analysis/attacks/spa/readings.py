@@ -80,16 +80,17 @@ def readings_of(
         before, after = _others(works[: sequence.start][::-1]), _others(works[sequence.stop :])
         if not part:
             before, after = map(max, (before, after), _fitting(loop, sequence))
+        endings = _AFTER[(before > 0) + (before in (2, 3))]
         weight = (
             math.exp(sequence.score - first)
             * _BEFORE[min(before, 4)]
-            * _AFTER[(before > 0) + (before in (2, 3))][min(after, 3)]
+            * endings[min(after, 3)]
             * 0.6 ** max(0, after - 3)
         )
         if not sequence.multiplies.any():  # a power of two is no likelier than the number after it
             weight /= 2 * len(sequence.multiplies)
         beyond, sound = (
-            0 if bits or part else _beyond(loop, sequence),
+            0 if bits or part else _beyond(loop, sequence, 1 if after else endings[0]),
             _SLIP ** (int(loop.slips(sequence).sum()) + (not part and (failing or _amid(loop, sequence)))),
         )
         joined = 0 if bits else _JOINED * loop.seams(sequence).any()
@@ -140,9 +141,10 @@ def _fitting(loop: Loop, sequence: Sequence) -> Iterator[int]:
         yield round(count) if abs(count - round(count)) < _FILLED and count < _CONVERSIONS else 0
 
 
-def _beyond(loop: Loop, sequence: Sequence) -> float:
+def _beyond(loop: Loop, sequence: Sequence, bare: float) -> float:
     """The odds that the trace cuts the loop short. Its first and last operations would then be whole by
-    chance alone, and with a trigger they are."""
+    chance alone, and with a trigger they are. And nothing would follow it, which is otherwise as likely as
+    `bare`."""
     odds = 0.0
     rooms = loop.edges[sequence.start + 1], loop.source.scales.samples - loop.edges[sequence.stop - 1]
     outside = loop.routine[: sequence.start], loop.routine[sequence.stop :]
@@ -150,7 +152,7 @@ def _beyond(loop: Loop, sequence: Sequence) -> float:
     for end, length in enumerate(loop.lengths[sequence.multiplies[[0, -1]].astype(int)]):
         if not np.any(outside[end] < 0):
             spare = min(((rooms[end] + shift) / length - 1 for shift in (0, loop.offset_at(end))), key=abs)
-            odds += _CUT_OFF[end] / (otherwise[end] + loop.framing(spare, end))
+            odds += _CUT_OFF[end] / (otherwise[end] + loop.framing(spare, end)) / bare**end
             # What follows may be no conversion, if the trace stops short in it.
             odds += end * (SLIVER < spare < 0.9 and len(outside[end]) == 1)
     return odds

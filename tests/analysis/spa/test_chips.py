@@ -42,3 +42,8 @@ def test_a_loop_is_not_taken_for_two_by_chance():
     trace, key = ours(6, "cw308-stm32f0", "cautious")
     result = spa(trace)
     assert result.exponent == key.d and not result.parts
+
+
+def test_a_false_mark_that_keeps_time_does_not_swap_two_operations():
+    trace, key = ours(603, "atmega128", "cautious")
+    assert spa(noisy(trace, 603, 2.5)).exponent == key.d

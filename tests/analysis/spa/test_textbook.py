@@ -143,3 +143,14 @@ def test_conversions_that_the_cut_misses_count_by_the_time_that_they_take(shared
     trace, key = record(program, 172208, leaklab.open_bench(model="cautious").model)
     result = spa(noisy(trace, 172208, 1), direction="right-to-left")
     assert result.exponent in (None, key.d) and key.d in result.readings
+
+
+def test_a_trace_that_stops_between_operations_is_doubted_if_a_conversion_came_first():
+    trace = elsewhere(171528, "from_top", "cw308-xmega", "-O1 -DSQUARE", "xmega")[0]
+    result = spa(trace[: len(trace) * 33 // 100])
+    assert result.exponent is None and result.cut_off
+
+
+def test_final_subtractions_are_not_claimed_as_a_sparse_exponent():
+    trace, key = elsewhere(205631, "shifting", "cw308-msp430", "-O2")
+    assert spa(padded(trace, 205631), direction="right-to-left").exponent in (None, key.d)

@@ -108,11 +108,18 @@ class Operations:
         return step_midway(squares.laid(stops[:: 1 + len(stops) // 256])[0])[0] > _STEP
 
     def checked(self, kinds: list[Examples]) -> "Operations":
-        """With the true fits of those that keep time worst. A missed mark can pass for a multiplication."""
+        """With the true fits of those that keep time worst. A missed mark can pass for a multiplication.
+        In noise a false mark can keep time too, so there every multiplication is checked; one that proves
+        a square has changed places with the next operation."""
         misses, fits = np.abs(np.diff(self.edges) - self.times[self.multiplies * 1]), self.fits.copy()
-        for at in np.argsort(-misses)[: min(CHECKED, np.sum(misses > np.ptp(self.times) / 2))]:
-            fits[at] = [each.fit(self.edges[at])[0] for each in kinds]
-        return replace(self, fits=fits)
+        worst = np.argsort(-misses)[: min(CHECKED, np.sum(misses > np.ptp(self.times) / 2))]
+        edges, suspects = self.edges.copy(), np.flatnonzero(self.multiplies[:-1] & (kinds[0].alike < CLEAN))
+        for at in np.union1d(worst, suspects):
+            fits[at] = [each.fit(edges[at])[0] for each in kinds]
+            if at in suspects and fits[at, 0] > _WHOLE > fits[at, 1]:
+                edges[at + 1] = edges[at] + self.times[0]
+                fits[at + 1] = [each.fit(edges[at + 1])[0] for each in kinds]
+        return replace(self, edges=edges, fits=fits)
 
     def extended(self, kinds: list[Examples], least: float, beyond: bool = False) -> "Operations":
         """With those that follow at one end and fit so well; and the piece `beyond` them."""
