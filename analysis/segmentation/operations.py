@@ -21,7 +21,6 @@ INNER = (
     8.5  # what recurs more often in an operation is its inner loop; a window's pass has up to 8 operations
 )
 _FAINT = 0.4  # of the clearest motif of a like period; a fainter one is not tried
-_CLEAREST = 0.9  # from this clarity on, cuts are as good as each other
 _STATES = 96  # in an operation
 _MOST_FRAMES = 1 << 19  # where operations are many they get fewer states, to bound time and memory
 _MOTIFS = 12  # that are tried, at most two or four for each period
@@ -74,11 +73,14 @@ class Cut:
 
 
 def find_operations(
-    scales: Decimation, shortest: Callable[[], float] = float, motifs: list[Motif] | None = None
+    scales: Decimation,
+    shortest: Callable[[], float] = float,
+    motifs: list[Motif] | None = None,
+    enough: float = 0.0,
 ) -> Iterator[Cut]:
-    """Ways to cut the trace: the clearest first, and of those the coarsest. The passes of a loop recur too,
-    and so do the rows of a product: the caller takes the cut that makes sense to it, and `shortest` tells at
-    any time below what period it wants no more."""
+    """Ways to cut the trace: those that are clear `enough`, the coarsest first, and then the clearest. The
+    passes of a loop recur too, and so do the rows of a product: the caller takes the cut that makes sense to
+    it, and `shortest` tells at any time below what period it wants no more."""
     chosen: list[Motif] = []
     for motif in find_motifs(scales) if motifs is None else motifs:
         alike = sum(1 / _STRETCH < each.interval / motif.interval < _STRETCH for each in chosen)
@@ -95,9 +97,7 @@ def find_operations(
         return own / max(own, _clearest(chosen, period, INNER), _plain(count))
 
     def turn(motif: Motif) -> tuple[float, float]:
-        return -min(
-            _CLEAREST, clarity(motif, motif.interval, scales.samples / motif.interval)
-        ), -motif.interval
+        return -min(enough, clarity(motif, motif.interval, scales.samples / motif.interval)), -motif.interval
 
     for motif in sorted(chosen, key=turn):
         if motif.interval >= shortest() and len(motif.marks) >= 3 and (cut := cut_at(scales, motif.marks)):

@@ -16,7 +16,7 @@ from ...segmentation.operations import Cut
 from ...signal.decimation import Decimation
 from ...signal.samples import one_trace
 from .confirm import Confirmation, confirm
-from .finding import READABLE, Finding
+from .finding import EXPECTED, READABLE, Finding
 from .grammar import Algorithm, Direction, passes_of, style_of
 from .junctions.loop import CutLoop
 from .junctions.passes import branches, keeps_time
@@ -81,6 +81,7 @@ def spa(
     # Each finding against the others, and against there being no loop.
     if not findings or findings[0].odds < 0:
         return _nothing(blank, widest)
+    findings = [each for each in findings if not any(_groups(each, other) for other in findings)]
     shares = softmax([each.odds for each in findings]) * expit(findings[0].odds)
     best, result = findings[0], _with_loop(blank, findings[0])
     certainties = [
@@ -101,6 +102,16 @@ def _outer(finding: Finding, regular: Finding) -> bool:
     """Whether it may be the true loop, and the regular one only the rows of its products."""
     fewer = 5 < len(finding.loop.best.multiplies) < 0.4 * len(regular.loop.best.multiplies)
     return fewer and finding.style.name in READABLE and finding.odds > 4
+
+
+def _groups(finding: Finding, window: Finding) -> bool:
+    """Whether its pieces are groups of a fixed window's operations. Those take turns too, as where digits are
+    the two halves of a byte."""
+    if finding.style.name != "regular" or finding.style.width > 1 or not isinstance(window.loop, CutLoop):
+        return False
+    whole = window.style.name == "regular" and window.odds > EXPECTED and window.loop.differ < _ROWS
+    passes = finding.loop.lengths.sum() / (window.loop.lengths @ [window.style.width, 1])
+    return bool(whole and window.style.width > 1 and min(abs(passes - 1), abs(passes - 2)) < 0.05)
 
 
 def _choice(name: str | None, what: str, known: tuple[str, ...]) -> Any:

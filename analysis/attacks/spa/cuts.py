@@ -40,7 +40,7 @@ class Cuts:
 
     def search(self, motifs: list[Motif], report: Callable[[float], None]) -> bool:
         """Whether a loop was found beyond doubt, be it regular."""
-        for cut in filter(_plausible, find_operations(self.rows.scales, self.shortest, motifs)):
+        for cut in filter(_plausible, find_operations(self.rows.scales, self.shortest, motifs, _PLAIN)):
             report(1 - 0.7 ** len(self.seen))
             self.seen.append(cut)
             if cut.clarity > _CLEAR and self.add(cut):

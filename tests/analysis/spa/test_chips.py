@@ -47,3 +47,12 @@ def test_a_loop_is_not_taken_for_two_by_chance():
 def test_a_false_mark_that_keeps_time_does_not_swap_two_operations():
     trace, key = ours(603, "atmega128", "cautious")
     assert spa(noisy(trace, 603, 2.5)).exponent == key.d
+
+
+@pytest.mark.parametrize(("variant", "seed"), [("fixed-window", 2), ("constant-time", 3), ("blinded", 6)])
+def test_passes_of_a_window_that_take_turns_are_not_taken_for_a_ladder(variant, seed):
+    victim = leaklab.prepare(target="cw308-xmega", variant=variant, bits=256, seed=seed)
+    bench = leaklab.open_bench(model="xmega")
+    bench.program(victim.image)
+    result = spa(trace_of(bench, victim.fixed_trial(seed), Acquisition(seed=seed)))
+    assert result.loop == "regular" and "4 squares to each multiplication" in result.reason
