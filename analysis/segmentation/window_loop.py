@@ -2,9 +2,8 @@
 
     table:  2^w - 2 operations     loop:  S S S S M  S S S S M  ...
 
-Squares and multiplications end alike, so one shape finds every end. What leads up to an operation differs
-with its place in the loop, even where one routine does them all. That gives the window's width and the loop's
-extent.
+What leads up to an operation differs with its place in the loop, even where one routine does them all. That
+gives the window's width and the loop's extent.
 """
 
 from collections.abc import Iterator
@@ -17,27 +16,24 @@ from scipy.spatial.distance import cdist
 
 from leaklab.traces import Progress, Trace
 
-from ..signal.arrays import Floats, Integers
+from ..signal.arrays import Flags, Floats, Integers
 from ..signal.changes import best_interval
 from ..signal.decimation import Decimation
-from ..signal.matching import correlations
-from ..signal.samples import LEAST_VARIANCE, Samples
+from ..signal.samples import Samples
+from .ends import Ends
 from .novelty import novelty
 from .operations import Cut, find_operations
 
 WIDTHS = range(2, 7)
 FEWEST = 12  # iterations
 
-_SHORTEST, _LONGEST = 400, 1 << 16  # samples of an operation, and of the shape that finds one
+_SHORTEST, _HEAD = 400, 1 << 12  # samples of an operation, and of it that are compared
 _FASTEST, _USUAL = 0.002, 0.1  # cycles of a product over its bits squared: under a Cortex-M4's, and an AVR's
 _FRAMES = 96  # in the shortest operation that a trace of its length can have
 _COARSEST = 1000  # frames of the trace; fewer cannot show the operations of the shortest loop
-_TAUGHT = 14  # operations that teach the shape: two iterations of the widest window
 _LOOK = 32  # operations on each side, by which a cut is judged
 _UNLIKE = 1.5  # times the usual distance to the nearest lead of a place
-_GAPS = (1, 4, 20)  # operations' times that are searched for the next end. A masked table can take 15
-_ALIKE, _EXACT = 0.75, 0.97  # of the usual correlation with the shape: an end, and one that needs no search
-_NEXT = 4  # samples; nearer than that, a shape is still like itself
+_FITTING = 0.6, 0.85  # of a loop's iterations fit their places: at least, and in a plain one
 _LEAD = 256  # samples on either side of an operation's start
 
 
@@ -75,10 +71,7 @@ def window_loops(trace: NDArray[Any] | Trace, progress: Progress | None = None) 
     best: list[list[WindowLoop]] = []
     longest = np.inf
     for cut in _cuts(samples, scales):
-        if (
-            cut.period > longest
-            or len(ends := (tracker := _Tracker(samples, cut)).around(_LOOK)) < 3 * FEWEST
-        ):
+        if cut.period > longest or len(ends := (tracker := Ends(samples, cut)).around(_LOOK)) < 3 * FEWEST:
             continue
         if (period := _period(_leads(samples, ends))) - 1 not in WIDTHS:
             if _oddness(cut) < 1 and np.ptp(np.diff(ends)) < cut.period / 2:
@@ -117,10 +110,10 @@ def _cuts(samples: Samples, scales: Decimation) -> Iterator[Cut]:
 
 def _loops(samples: Samples, ends: Integers, period: int, fewest: float) -> Iterator[list[WindowLoop]]:
     for _ in range(2):
-        ways = list(_ways(samples, ends, period))
-        if (most := max((loop.ends.size for loop in ways), default=0)) < fewest:
+        found = sorted(_ways(samples, ends, period), key=lambda each: not each[0])
+        if (most := max((loop.ends.size for plain, loop in found if plain), default=0)) < fewest:
             return
-        yield (ways := [loop for loop in ways if loop.ends.size > 0.9 * most])
+        yield (ways := [loop for _, loop in found if loop.ends.size > 0.9 * most])
         ends = ends[ends > ways[0].ends[-1, -1]]
         if len(ends) < 0.8 * ways[0].ends.size:
             return
@@ -138,7 +131,8 @@ def _period(leads: Floats) -> int:
     return 1 if lags.min() > 0.93 * lags.max() else 1 + int(np.argmax(lags < lags.min() + np.ptp(lags) / 4))
 
 
-def _ways(samples: Samples, ends: Integers, period: int) -> Iterator[WindowLoop]:
+def _ways(samples: Samples, ends: Integers, period: int) -> Iterator[tuple[bool, WindowLoop]]:
+    """Each with whether it plainly is a loop. If one is, the others may have its true multiplication."""
     leads, times = _leads(samples, ends), np.diff(ends, prepend=0)
     # An operation fits a place if it is like one that has it, past the table and before a second loop.
     quarter = len(ends) // 4
@@ -164,8 +158,9 @@ def _ways(samples: Samples, ends: Integers, period: int) -> Iterator[WindowLoop]
             whole |= (np.abs(taken - 1) < 0.045).all(axis=1)
         whole &= np.abs(taken[:, -1] - 1) < 0.3
         start, stop = best_interval(np.where(whole, 1.0, -0.9))
+        stop = start + _first_half(whole[start:stop], taken[start:stop])
         too_fast = min(squares) < _FASTEST * ((stop - start) * (period - 1)) ** 2
-        if stop - start < FEWEST or whole[start:stop].mean() < 0.85 or too_fast:
+        if stop - start < FEWEST or (share := whole[start:stop].mean()) < _FITTING[0] or too_fast:
             continue
         first, after, entries = firsts[start], firsts[stop - 1] + period, (1 << period - 1) - 2
         loop = ends[first:after].reshape(-1, period)
@@ -175,13 +170,21 @@ def _ways(samples: Samples, ends: Integers, period: int) -> Iterator[WindowLoop]
             cut_short = fits[plain, after + 1].any()
         else:
             cut_short = 0.15 * square < len(samples) - ends[-1] < square
-        heads = samples.rows(loop[:16].ravel() - square * 7 // 8, min(square // 3, _LONGEST // 16))
+        heads = samples.rows(loop[:16].ravel() - square * 7 // 8, min(square // 3, _HEAD))
         heads = heads.reshape(-1, period, heads.shape[1])
         if not in_step(np.concatenate(heads[:, :-1])):  # as in a binary loop
             continue
         alike = np.corrcoef(heads.mean(axis=0))[0]
         table = ends[first - entries : first] if first >= entries else ends[:0]
-        yield WindowLoop(loop, table, not cut_short, bool(alike[-1] > 0.9 * alike[1]))
+        yield share >= _FITTING[1], WindowLoop(loop, table, not cut_short, bool(alike[-1] > 0.9 * alike[1]))
+
+
+def _first_half(whole: Flags, taken: Floats) -> int:
+    """How many iterations come before CRT's second table, or else all. That may happen to take as many
+    operations as some iterations do, and the second loop then goes on in step with the first."""
+    late = (np.abs(taken - 1) > 0.1).any(axis=1)
+    between = np.flatnonzero(~whole[:-1] & ~whole[1:] & (late[:-1] | late[1:]))
+    return int(next((at for at in between if abs(2 * at / len(whole) - 1) < 0.1), len(whole)))
 
 
 def in_step(rows: Floats) -> bool:
@@ -189,86 +192,3 @@ def in_step(rows: Floats) -> bool:
     rows = np.diff(rows)
     alike = (rows * (rows.sum(axis=0) - rows)).sum(axis=1) / (len(rows) - 1) / ((rows**2).sum(axis=1) + 1e-9)
     return bool(np.quantile(alike, 0.1) > max(0.02, 0.7 * np.quantile(alike, 0.9)))
-
-
-class _Tracker:
-    """Follows the ends from one to the next. Operations take a few times only, which are tried first."""
-
-    def __init__(self, samples: Samples, cut: Cut) -> None:
-        self.samples, self.period, self.times = samples, round(cut.period), list[int]()
-        stops, reach = cut.stops[len(cut) // 3 :][:_TAUGHT].astype(int), self.period // 4
-        # The cut is rough, so the probe is wide: without the operation's own end, it would fit a row off too.
-        firsts = stops - self.period - reach // 2
-        typical = np.abs(np.diff(stops) - self.period)
-        probe = samples.piece(firsts[2 + np.argmin(typical[:-1] + typical[1:])], self.period + reach)
-        found = [samples.locate(probe, first, reach) for first in firsts.tolist()]
-        # It may have cut other code too, such as a masked table's.
-        least = np.quantile([match for _, match in found], 0.8) * 0.3
-        starts = [start + reach // 2 for start, match in found if match >= least]
-        rows = samples.rows(starts, self.period + reach)
-        # Where they are in step only data and noise vary; elsewhere the code's own pattern does too.
-        spread, total = rows.var(axis=0), rows.var()
-        steady = np.quantile(spread[: len(spread) // 64 * 64].reshape(-1, 64).mean(axis=1), 0.2)
-        start, stop = best_interval(
-            (steady + max((total - steady) / 4, steady / 2) - spread).clip(-3 * total)
-        )
-        stop = max(stop, start + 2)
-        rows = rows[:, stop - self._telling(rows[:, :stop], min(stop - start, _LONGEST)) : stop]
-        shape = rows.mean(axis=0) - rows.mean()
-        self.shape, self.ends = shape / (np.linalg.norm(shape) + 1e-9), [starts[len(starts) // 2] + stop]
-        # What a row that took no part in the shape would score.
-        explained = max(0, (len(rows) * shape.var() - rows.var()) / (len(rows) - 1))
-        self.usual = float(explained / np.sqrt(shape.var() * rows.var() + 1e-18))
-
-    @staticmethod
-    def _telling(rows: Floats, most: int) -> int:
-        """How much of its end tells an operation from any other place in it. More averages noise away, but
-        a product's rows are all alike, so much more would fit a row earlier as well; and squares differ
-        from multiplications."""
-        usual = rows.mean(axis=0)
-
-        def risk(length: int) -> float:
-            elsewhere = correlations(np.pad(usual, (length, 0))[:-_NEXT], usual[-length:], LEAST_VARIANCE)
-            own = np.corrcoef(usual[-length:], rows[:, -length:])[0, 1:]
-            return max(float(elsewhere.max()), _ALIKE - 0.05) + np.median(own) - own.min() + 2 / length**0.5
-
-        return min({min(most, _LONGEST >> halved) for halved in range(8)}, key=risk)
-
-    def around(self, count: int) -> Integers:
-        """The ends so far, and up to `count` more on each side."""
-        if self.usual * np.sqrt(len(self.shape)) > 8:
-            self.ends = (
-                self._run(self.ends[0], -1, count)[::-1] + self.ends + self._run(self.ends[-1], 1, count)
-            )
-        return np.array(self.ends)
-
-    def _run(self, end: int, way: int, count: int) -> list[int]:
-        ends: list[int] = []
-        while len(ends) < count and (time := self._known(end, way) or self._searched(end, way)):
-            ends.append(end := end + way * time)
-        return ends
-
-    def _known(self, end: int, way: int) -> int:
-        if not self.times:
-            return 0
-        starts, length = end + way * np.array(self.times), len(self.shape)
-        piece = self.samples.piece(int(starts.min()) - length, length + int(np.ptp(starts)))
-        matches = [piece[at : at + length] @ self.shape for at in (starts - starts.min()).tolist()]
-        part = piece[starts[(best := int(np.argmax(matches)))] - starts.min() :][:length]
-        return self.times[best] if matches[best] > _EXACT * self.usual * np.sqrt(length) * part.std() else 0
-
-    def _searched(self, end: int, way: int) -> int:
-        least, length = self.period // 2, len(self.shape)
-        for reach in (gap * self.period for gap in _GAPS):
-            piece = self.samples.piece(
-                (end + least if way > 0 else end - least - reach) - length, length + reach
-            )
-            match = correlations(piece, self.shape, LEAST_VARIANCE)[::way]
-            at = int(np.argmax(match > _ALIKE * self.usual))
-            at += int(match[at : at + least].argmax())
-            if match[at] > _ALIKE * self.usual and at < 0.85 * reach:
-                # A longer time could span two operations.
-                if least + at < 1.9 * min(self.times, default=self.period) and least + at not in self.times:
-                    self.times = [least + at, *self.times[:23]]
-                return least + at
-        return 0

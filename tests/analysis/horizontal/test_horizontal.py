@@ -1,4 +1,5 @@
 import json
+import math
 import sys
 from dataclasses import replace
 from functools import cache
@@ -261,3 +262,22 @@ def test_views_of_one_number_have_the_odds_of_a_bivariate_normal():
     link = np.sqrt(p * q)
     odds = multivariate_normal([0, 0], [[1, link], [link, 1]]).logpdf([x, y]) - norm.logpdf([x, y]).sum()
     assert same(np.array([[x * np.sqrt(p)], [p]]), np.array([[y * np.sqrt(q)], [q]])) == pytest.approx(odds)
+
+
+def test_halves_of_crt_that_follow_each_other_in_step_are_two_loops():
+    """Here the work between them has as many operations as three iterations."""
+    samples, n, e = trace(Ours(bits=512, choices={"crt": True}), 1001, "xmega")
+    found = analysis.horizontal(padded(samples, 1001))
+    assert found.verdict == "leaks" and len(found.reading.loop.ends) == 71
+    assert len(found.parts) == 2 and all(math.gcd(pow(2, e * each, n) - 2, n) > 1 for each in found.parts)
+
+
+def test_every_place_in_a_loop_of_one_routine_is_tried_as_its_multiplication():
+    samples, _, _ = trace(window("-O1 -DWIDTH=2 -DENTRY_FIRST", 128, MSP430), 1002, "cautious")
+    assert analysis.horizontal(samples[3:]).p_value < 1e-20
+
+
+def test_iterations_that_look_odd_midway_but_keep_time_do_not_split_a_loop():
+    samples, _, _ = trace(window("-Os -DSHIFTED -DFROM_TOP -DWIDTH=3", 192), 1001, "xmega")
+    (ways,) = window_loops(padded(samples, 1001))
+    assert max(len(each.ends) for each in ways) == 63
