@@ -25,13 +25,14 @@ from .result import Bit, Candidate, Operation, SpaResult
 from .rows import Rows
 from .search import search
 from .vote import UNLIKELY, vote
-from .windows import shown_bits
+from .windows import shown_bits, window_probability
 
 CLAIM = 0.9  # the probability from which an exponent is claimed without proof
 _REGULAR = 0.7  # and from which a loop is called regular
 _CANDIDATES = 8
 _SHOWN = 0.99  # the probability from which a bit counts as known
 _ROWS = 0.45  # of their code: in so much the last row of a product differs from the others
+_ONE_LENGTH = 0.03  # by so much a window's squares may usually differ in length; rows come in several
 _PASSES = 12  # fewer that are even may be a pattern that somebody typed
 _LONGEST = 1 << 15  # bits
 _SHORTEST = 0.4  # of the modulus's bits, for a private exponent; under CRT it has half
@@ -123,6 +124,10 @@ def _choice(name: str | None, what: str, known: tuple[str, ...]) -> Any:
     return spelt
 
 
+def _percent(probability: float) -> str:
+    return f"{math.floor(100 * probability)}%"
+
+
 def _nothing(blank: SpaResult, widest: Cut | None) -> SpaResult:
     reason = "no operations repeat in it" if blank.signal.scale else "it is flat"
     if widest and widest.clarity > 0.75:
@@ -200,7 +205,7 @@ def _unreadable(result: SpaResult, best: Finding, certainty: float) -> SpaResult
         return _in_doubt(
             result, "its operations fall into two classes, but in the order of no algorithm that it knows"
         )
-    if width > 1 and loop.differ > _ROWS:
+    if width > 1 and (loop.differ > _ROWS or loop.spread > _ONE_LENGTH):
         return _in_doubt(result, "its pieces come in a regular order, but they may be parts of operations")
     shape = "two operations take turns" if width == 1 else f"it has {width} squares to each multiplication"
     if name == "uneven" or (width == 1 and branches(loop)):
@@ -224,6 +229,12 @@ def _sliding(result: SpaResult, findings: list[Finding], key: PublicKey | None) 
     if key and (size := np.sum(~best.loop.best.multiplies)) < _SHORTEST * key.n.bit_length():
         reason = f"what looks like a sliding window has about {size} bits, too few for this key"
         return _in_doubt(result, f"{reason}; it is a part of the loop, or something else")
+    leak = "the order of its operations follows the exponent"
+    if (probability := window_probability(findings)) < _SHOWN:
+        reason = (
+            f"the loop is a sliding window of {width} bits only with a probability of {_percent(probability)}"
+        )
+        return replace(result, reason=f"{reason}; name its algorithm, or give the public key", leak=leak)
     pattern, cut_off = shown_bits(findings)
     result = replace(result, loop="sliding-window", pattern=pattern, cut_off=cut_off)
     shown = f"the loop is a sliding window of {width} bits, "
@@ -231,7 +242,7 @@ def _sliding(result: SpaResult, findings: list[Finding], key: PublicKey | None) 
         f"which shows {result.known_bits} of {len(pattern)} bits in a row" if pattern else "but its cut slips"
     )
     shown += "; more may follow them" * cut_off
-    return replace(result, reason=shown, leak="the order of its operations follows the exponent")
+    return replace(result, reason=shown, leak=leak)
 
 
 def _halves(result: SpaResult, best: Finding, halves: list[list[Reading]]) -> SpaResult:
@@ -266,7 +277,7 @@ def _binary(
     candidates = [] if key else [each for each in ranked[:_CANDIDATES] if each.probability > UNLIKELY]
     if not key and top.probability >= CLAIM:
         return replace(result, exponent=top.exponent, candidates=candidates)
-    reason = f"its likeliest reading has a probability of {math.floor(100 * top.probability)}%"
+    reason = f"its likeliest reading has a probability of {_percent(top.probability)}"
     reason = "the public key refutes every reading that it tried" if key else reason
     if result.cut_off:
         reason += ", and the loop may go on beyond the trace"

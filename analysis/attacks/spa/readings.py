@@ -7,7 +7,7 @@ So every way to begin and end is weighed, by how its junctions fit and by how su
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -41,6 +41,7 @@ _AFTER = (
     (0.15, 0.75, 0.04, 0.02),
 )  # and after it, if none came before, or some, or two or three as conversions do
 _CUT_OFF = (0.02, 0.25)  # the odds that a trace starts, or stops, within the loop, and not by a trigger
+_LOPSIDED = 0.25  # a trigger takes in other work before the loop, and yet falls with its last operation
 _ANY_LENGTH = 0.8, 0.3  # a typed exponent's length, or another's, is not at or just below a round number
 _SEQUENCES = 60  # that are weighed
 _HOPELESS = 14.0  # nats behind the best sequence, which no prior makes up
@@ -95,7 +96,7 @@ def readings_of(
         )
         joined = 0 if bits else _JOINED * loop.seams(sequence).any()
         for way in [direction] if direction else _DIRECTIONS:
-            for exponent, prior, size in _exponents(loop, sequence, way, before, unusual(sequence.start)):
+            for exponent, prior, size in _exponents(loop, sequence, way, before, unusual):
                 length = exponent.bit_length()
                 odd = _ODD[way] if length > _TYPED else min(_ODD[way], 0.8)
                 prior *= weight / (1 + beyond) * _DIRECTIONS[way] * (odd if exponent & 1 else 1 - odd)
@@ -148,6 +149,7 @@ def _beyond(loop: Loop, sequence: Sequence, bare: float) -> float:
     odds = 0.0
     rooms = loop.edges[sequence.start + 1], loop.source.scales.samples - loop.edges[sequence.stop - 1]
     outside = loop.routine[: sequence.start], loop.routine[sequence.stop :]
+    bare *= _LOPSIDED if loop.edges[sequence.start] > SLIVER * loop.lengths.min() and bare < 1 else 1
     otherwise = 1.0 if loop.uneven else 0.01, 0.03  # where time follows the data, work on 1 is quick
     for end, length in enumerate(loop.lengths[sequence.multiplies[[0, -1]].astype(int)]):
         if not np.any(outside[end] < 0):
@@ -159,10 +161,10 @@ def _beyond(loop: Loop, sequence: Sequence, bare: float) -> float:
 
 
 def _exponents(
-    loop: Loop, sequence: Sequence, direction: Direction, before: int, odd: bool
+    loop: Loop, sequence: Sequence, direction: Direction, before: int, unusual: Callable[[int], bool]
 ) -> Iterator[tuple[int, float, int]]:
     """What the operations may mean: an exponent, its prior, and the loop's length if that is fixed."""
-    multiplies, room = sequence.multiplies, bool(sequence.start)
+    multiplies, room, odd = sequence.multiplies, bool(sequence.start), unusual(sequence.start)
     number, passes = number_of(multiplies, direction)
     long = room and loop.stretches(sequence._replace(multiplies=multiplies[:1]))[0] > _MERGED
     if direction == "right-to-left":
@@ -170,6 +172,10 @@ def _exponents(
         last = (1 - _LAST_SQUARE if multiplies[-1] else _LAST_SQUARE) * (_FIXED if fixed else 1)
         if loop.lengths[1] < _QUICK * loop.lengths[0]:  # from the right, a small base does not stay small
             last *= 0.05
+        if not loop.uneven and unusual(
+            sequence.start + int(multiplies[0])
+        ):  # its first square is of the base
+            last *= _ODD_SQUARE
         yield number, last * (_LOOKS[loop.uneven][int(odd)] if multiplies[0] else 1), fixed
         if not multiplies[0] and (long or ((room or loop.uneven) and not before)):
             yield number | 1, last * (1 if long else _BY_ONE * (2.5 if loop.uneven else 0.5)), fixed

@@ -154,3 +154,32 @@ def test_a_trace_that_stops_between_operations_is_doubted_if_a_conversion_came_f
 def test_final_subtractions_are_not_claimed_as_a_sparse_exponent():
     trace, key = elsewhere(205631, "shifting", "cw308-msp430", "-O2")
     assert spa(padded(trace, 205631), direction="right-to-left").exponent in (None, key.d)
+
+
+def test_a_square_with_a_final_subtraction_is_not_a_second_routine():
+    trace, key = elsewhere(239387, "from_top", "msp430f1611", "-O2 -DSQUARE", "cautious")
+    assert spa(trace[4:]).exponent == key.d
+
+
+def test_bits_that_spell_a_window_by_chance_give_no_pattern_but_still_leak():
+    trace, key = elsewhere(245525, "from_top", "cw308-xmega", "-O2 -DSQUARE", "xmega")
+    result = spa(trace)
+    assert (result.pattern, result.verdict) == ("", "leaks") and "name its algorithm" in result.reason
+    assert spa(trace, algorithm="binary").readings[0] == key.d
+
+
+def test_a_pattern_stops_short_of_operations_that_are_in_doubt():
+    trace, key = elsewhere(240765, "sliding", "cw308-xmega", "-O1 -DWIDTH=2", "xmega", 128)
+    result = spa(trace)
+    assert result.known_bits > 20 and re.search(result.pattern[10:].replace("x", "."), f"{key.d:b}")
+
+
+def test_a_trace_that_has_room_before_its_loop_and_none_after_may_be_cut_off():
+    trace = elsewhere(245525, "from_top", "cw308-xmega", "-O2 -DSQUARE", "xmega")[0]
+    result = spa(trace[: len(trace) * 30 // 100])
+    assert result.exponent is None and result.cut_off
+
+
+def test_conversions_are_not_taken_for_a_first_pass_from_the_right():
+    trace, key = elsewhere(244846, "shifting", "cw308-xmega", "-Os", "xmega")
+    assert spa(padded(trace, 244846), direction="right-to-left").exponent in (None, key.d)

@@ -74,16 +74,16 @@ class Examples:
         )
         return int(lag) + self.step * max(map(change_point, misfits))
 
-    def fit(self, edge: float) -> tuple[float, int]:
+    def fit(self, edge: float, let_in: float = 0) -> tuple[float, int]:
         """The correlation of the piece near this edge, over the usual one; and by how many samples it is
-        late. It may slip once, as where the exponent's next byte is fetched."""
-        (row,), size = self._read(edge), len(self.shape)
+        late. It may slip once: where the exponent's next byte is fetched, or so many samples are let in."""
+        rows, size = self._read(np.unique([edge, edge + let_in]))[[0, -1]], len(self.shape)
         thirds = (
-            np.array([each[: len(each) - size + size // 3], each[size - size // 3 :]])
-            for each in (row, self.shape)
+            np.array([head[: len(head) - size + size // 3], tail[size - size // 3 :]])
+            for head, tail in (rows, [self.shape] * 2)
         )
         lags = self._lags(*thirds).tolist()
-        near, far = (row[lag : lag + size] * self.shape for lag in lags)
+        near, far = (row[lag : lag + size] * self.shape for row, lag in zip(rows, lags, strict=True))
         at = change_point(far - near)
         fit = float(near[:at].sum() + far[at:].sum()) / size / self.usual
         return fit, (lags[at < 0.7 * size] - self.slack) * self.step

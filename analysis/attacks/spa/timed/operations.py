@@ -19,6 +19,7 @@ CHECKED = 24  # operations
 _HELD = 0.97, 1.6  # of a square, that a long piece begins or ends with: if it holds one, and if it is two
 _CHANCE = 3.5  # long passes in a row that chance would have brought
 _WHOLE = 0.9  # the fit of an operation that lacks no part
+_SAME = 0.95  # and of one that is a square in every part
 _NOISIEST = 0.1  # the standard error of a fit
 _BRIEF = 128  # frames
 _FEWEST_HALVES = 48  # squares
@@ -94,10 +95,15 @@ class Operations:
         return squares.alike < CLEAN and suspect
 
     def unlike(self, squares: Examples) -> float:
-        """By how much less the multiplications fit the squares than those do."""
-        return 1 - float(
-            np.median([squares.fit(each)[0] for each in self.edges[:-1][self.multiplies][:MOST]])
-        )
+        """By how much less the multiplications fit the squares than those do. Not at all, if they are squares
+        with a final subtraction."""
+        edges, (square, multiply) = self.edges[:-1][self.multiplies][:MOST], self.times
+
+        def fit(let_in: float) -> float:
+            return float(np.median([squares.fit(each, let_in)[0] for each in edges]))
+
+        subtract = 1 < multiply / square < LET_IN and fit(multiply - square) > _SAME
+        return 0.0 if subtract else 1 - fit(0)
 
     def change_midway(self) -> bool:
         """Under CRT a second loop may follow at once, and another modulus draws other power."""
