@@ -15,11 +15,20 @@ _ALIKE, _EXACT = 0.75, 0.97  # of the usual correlation with the shape: an end, 
 _NEXT = 4  # samples; nearer than that, a shape is still like itself
 
 
+def in_step(rows: Floats) -> bool:
+    """Whether nearly all follow one pattern, to the sample."""
+    rows = np.diff(rows)
+    alike = (rows * (rows.sum(axis=0) - rows)).sum(axis=1) / (len(rows) - 1) / ((rows**2).sum(axis=1) + 1e-9)
+    return bool(np.quantile(alike, 0.1) > max(0.02, 0.7 * np.quantile(alike, 0.9)))
+
+
 class Ends:
     """Follows the ends from one to the next. Operations take a few times only, which are tried first."""
 
-    def __init__(self, samples: Samples, cut: Cut) -> None:
+    def __init__(self, samples: Samples, cut: Cut, one_routine: bool = False) -> None:
         self.samples, self.period, self.times = samples, round(cut.period), list[int]()
+        # Any row of one routine is much like its whole, so the first match may come long before the best.
+        self._doubt = self.period * (3 if one_routine else 2) // 4
         stops, reach = cut.stops[len(cut) // 3 :][:_TAUGHT].astype(int), self.period // 4
         # The cut is rough, so the probe is wide: without the operation's own end, it would fit a row off too.
         firsts = stops - self.period - reach // 2
@@ -37,7 +46,9 @@ class Ends:
             (steady + max((total - steady) / 4, steady / 2) - spread).clip(-3 * total)
         )
         stop = max(stop, start + 2)
-        rows = rows[:, stop - self._telling(rows[:, :stop], min(stop - start, _LONGEST)) : stop]
+        if not one_routine or stop - start > _LONGEST:
+            start = stop - self._telling(rows[:, :stop], min(stop - start, _LONGEST))
+        rows = rows[:, start:stop]
         shape = rows.mean(axis=0) - rows.mean()
         self.shape, self.ends = shape / (np.linalg.norm(shape) + 1e-9), [starts[len(starts) // 2] + stop]
         # What a row that took no part in the shape would score.
@@ -89,7 +100,7 @@ class Ends:
             )
             match = correlations(piece, self.shape, LEAST_VARIANCE)[::way]
             at = int(np.argmax(match > _ALIKE * self.usual))
-            at += int(match[at : at + least].argmax())
+            at += int(match[at : at + self._doubt].argmax())
             if match[at] > _ALIKE * self.usual and at < 0.85 * reach:
                 # A longer time could span two operations.
                 if least + at < 1.9 * min(self.times, default=self.period) and least + at not in self.times:

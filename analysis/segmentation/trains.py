@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..signal.arrays import Flags, Floats
+from ..signal.arrays import Flags, Floats, Integers
 from ..signal.changes import best_interval
 
 LET_IN = 1.22  # a longer pass, over a shorter; less is a final subtraction
@@ -19,6 +19,7 @@ _AGREE, _MANY = 3, 12  # motifs, or marks; a few marks make a train by chance to
 _CHANCE = 32  # marks; a shorter train amid many more may be any groups of operations
 _DATA = 0.02  # the weight of a branch on data, among the meanings of a train
 _WORD = 6  # intervals in a row, by which a place in a doubling is known
+_KINDS = 64  # of interval
 _GROUPED = 200  # marks from which they may be the products of double-and-add
 
 
@@ -42,7 +43,11 @@ def find_passes(motifs: Iterable[tuple[Floats, float]]) -> list[Passes]:
     """From each motif's marks and clarity: one for each pair of times, first that on which most agree."""
     groups: list[list[tuple[float, Passes]]] = []
     for marks, clarity in motifs:
-        for passes in (each for train in (marks, *_doublings(marks)) for each in _meanings(train, marks)):
+        for passes in (
+            each
+            for train in (marks, *_doublings(marks, _sizes(marks))[-1:])
+            for each in _meanings(train, marks)
+        ):
             alike = (
                 each for each in groups if max(abs(each[0][1].times - passes.times)) <= 0.04 * passes.times[0]
             )
@@ -65,6 +70,13 @@ def find_passes(motifs: Iterable[tuple[Floats, float]]) -> list[Passes]:
             )
             found.append((sum(weights) * share, best._replace(share=share)))
     return [each for _, each in sorted(found, key=lambda each: -each[0])]
+
+
+def find_doublings(starts: Integers) -> list[Passes]:
+    """From where each product of double-and-add starts, to the sample."""
+    marks, kinds = starts.astype(float), np.unique(np.diff(starts), return_inverse=True)[1] % _KINDS
+    found = (each for train in _doublings(marks, kinds) for each in _meanings(train, marks) if not each.apart)
+    return sorted(found, key=lambda each: -each.share * len(each.marks))
 
 
 def _train(marks: Floats) -> tuple[Floats, Flags] | None:
@@ -118,16 +130,19 @@ def _usual(ratio: float) -> float:
     return 1.0 if 0.95 < ratio < 1.7 else 1e-4 if 0.6 < ratio < 1 else 0.05 if ratio < 1 else 0.01
 
 
-def _doublings(marks: Floats) -> list[Floats]:
-    """A doubling and an addition are each a fixed series of products. So some run of intervals recurs just
-    once in a pass, though the products be all alike."""
+def _sizes(marks: Floats) -> Integers:
+    gaps = np.diff(marks)
+    return np.round(gaps / np.sort(gaps)[int(0.3 * len(gaps)) :][:1]).astype(int).clip(max=_KINDS - 1)
+
+
+def _doublings(marks: Floats, kinds: Integers) -> list[Floats]:
+    """A doubling and an addition are each a fixed series of products. So some run of the `kinds` of interval
+    recurs just once in a pass, though the products be all alike. The longest train last."""
     if len(marks) <= _GROUPED:
         return []
-    gaps, found = np.diff(marks), []
-    sizes = np.round(gaps / np.quantile(gaps, 0.3)).astype(int).clip(max=63)
-    words = np.zeros(len(sizes) + 1, int)
+    words, found = np.zeros(len(marks), int), []
     for length in range(1, _WORD):
-        words = words[:-1] << 6 | sizes[length - 1 :]
+        words = words[:-1] * _KINDS + kinds[length - 1 :]
         for word, count in zip(*np.unique(words, return_counts=True), strict=True):
             if 24 * count > len(marks) > 4 * count and (
                 train := _train(marks[np.flatnonzero(words == word)])
@@ -135,4 +150,4 @@ def _doublings(marks: Floats) -> list[Floats]:
                 intervals = np.diff(train[0])
                 if 2 * intervals[~train[1]].mean() < intervals[train[1]].mean():
                     found.append(train[0])
-    return sorted(found, key=len)[-1:]
+    return sorted({len(each): each for each in found}.values(), key=len)

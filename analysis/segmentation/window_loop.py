@@ -20,7 +20,7 @@ from ..signal.arrays import Flags, Floats, Integers
 from ..signal.changes import best_interval
 from ..signal.decimation import Decimation
 from ..signal.samples import Samples
-from .ends import Ends
+from .ends import Ends, in_step
 from .novelty import novelty
 from .operations import Cut, find_operations
 
@@ -182,13 +182,6 @@ def _ways(samples: Samples, ends: Integers, period: int) -> Iterator[tuple[bool,
 def _first_half(whole: Flags, taken: Floats) -> int:
     """How many iterations come before CRT's second table, or else all. That may happen to take as many
     operations as some iterations do, and the second loop then goes on in step with the first."""
-    late = (np.abs(taken - 1) > 0.1).any(axis=1)
+    late = np.abs(taken - 1).max(axis=1) > 0.1
     between = np.flatnonzero(~whole[:-1] & ~whole[1:] & (late[:-1] | late[1:]))
     return int(next((at for at in between if abs(2 * at / len(whole) - 1) < 0.1), len(whole)))
-
-
-def in_step(rows: Floats) -> bool:
-    """Whether nearly all follow one pattern, to the sample."""
-    rows = np.diff(rows)
-    alike = (rows * (rows.sum(axis=0) - rows)).sum(axis=1) / (len(rows) - 1) / ((rows**2).sum(axis=1) + 1e-9)
-    return bool(np.quantile(alike, 0.1) > max(0.02, 0.7 * np.quantile(alike, 0.9)))

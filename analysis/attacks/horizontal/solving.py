@@ -11,7 +11,8 @@ from scipy.special import log_softmax
 
 from ...keys.lattice import upper_halves
 from ...keys.rsa import PublicKey
-from ...segmentation.window_loop import WindowLoop, in_step
+from ...segmentation.ends import in_step
+from ...segmentation.window_loop import WindowLoop
 from ...signal.arrays import Floats, Integers
 from ...signal.samples import Samples
 from . import cues

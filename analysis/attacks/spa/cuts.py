@@ -4,28 +4,32 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 
 from ...segmentation.motifs import Motif
 from ...segmentation.operations import INNER, Cut, find_operations
-from .finding import CONVINCING, EXPECTED, CutFinding, Guess
+from ...segmentation.trains import find_doublings
+from .finding import CLEAR, CONVINCING, EXPECTED, CutFinding, Guess, TimedFinding
 from .grammar import StyleOf
 from .junctions.anchors import FEW
+from .junctions.beginnings import beginnings, junctions_at
 from .junctions.classes import Labelling, label, shifted
 from .junctions.few import short_loop
 from .junctions.many import long_loop
 from .junctions.measuring import Junctions
 from .junctions.splitting import passes_split
 from .rows import Rows, middle
+from .timed.search import settles, timed_findings
 
 SHORT = 1 << 16  # samples; so short a trace is cheap to cut in every way
 
-_PLAIN, _CLEAR, _FAINTEST = 0.9, 0.7, 0.55  # of a motif
+_PLAIN, _FAINTEST = 0.9, 0.55  # of a motif
 _OFF = 0.12  # of an operation: a junction that lies farther from the boundary becomes the boundary
 _PROBE = 200  # pieces that are labelled first, where there are three times as many
 _MANY = 1500  # pieces; so many are cut in one way only
+_PRODUCTS = 8000  # of double-and-add, at most: those of 521 bits
 _AGAIN = 3  # cuts from which guesses are made
 _LOOKS = (False, True), (False, False), (True, True)  # whether `wide`, and whether `forward`
 
@@ -37,20 +41,23 @@ class Cuts:
     seen: list[Cut] = field(default_factory=list)
     tried: list[Cut] = field(default_factory=list)
     found: list[CutFinding] = field(default_factory=list)
+    followed: list[tuple[Cut, Junctions]] = field(default_factory=list)
+    grouped: TimedFinding | None = None  # double-and-add, if the pieces of a cut were its products
 
     def search(self, motifs: list[Motif], report: Callable[[float], None]) -> bool:
         """Whether a loop was found beyond doubt, be it regular."""
         for cut in filter(_plausible, find_operations(self.rows.scales, self.shortest, motifs, _PLAIN)):
             report(1 - 0.7 ** len(self.seen))
             self.seen.append(cut)
-            if cut.clarity > _CLEAR and self.add(cut):
+            if cut.clarity > CLEAR and self.add(cut):
                 return True
         # A faint cut is mostly a chance grouping of operations, so its turn comes last.
-        faint = [each for each in self.seen if _FAINTEST < each.clarity <= _CLEAR]
+        faint = [each for each in self.seen if _FAINTEST < each.clarity <= CLEAR]
         for cut in sorted(faint, key=lambda each: -each.clarity):
-            if not any(each.convincing for each in self.found):
+            if not (self.grouped or any(each.convincing for each in self.found)):
                 self.add(cut)
-        return any(each.style.name == "regular" and each.odds > 7 for each in self.found)
+        regular = any(each.style.name == "regular" and each.odds > 7 for each in self.found)
+        return regular or bool(self.grouped)
 
     def shortest(self) -> float:
         """The shortest period that is still worth a cut."""
@@ -77,12 +84,16 @@ class Cuts:
         clear = (
             each
             for each in self.seen
-            if len(each) > 3 and each.clarity > (_CLEAR if len(each) > 7 else _PLAIN)
+            if len(each) > 3 and each.clarity > (CLEAR if len(each) > 7 else _PLAIN)
         )
         inner = max([0, *(math.log(each.period / cut.period) for each in clear)])
         rows = self.rows.about(cut.starts[0], cut.stops[-1])
         cut = passes_split(rows, cut) or cut
-        found = self.examine(rows, cut, inner, len(cut) <= FEW, len(twins) % 2 == 1)
+        found = [] if twins else self.follow(rows, cut, inner)
+        if self.grouped:
+            return True
+        if not any(map(_final, found)):
+            found += self.examine(rows, cut, inner, len(cut) <= FEW, len(twins) % 2 == 1)
         if len(cut) > FEW + 2 and cut.clarity == 1 and not twins and not any(map(_final, found)):
             lost = not any(each.convincing for each in found)  # the calls may lie far from the boundaries
             if not lost or len(cut) <= 3 * _PROBE:
@@ -91,6 +102,17 @@ class Cuts:
         self.found += found
         plain = long and cut.clarity > _PLAIN
         return plain and any(each.convincing and each.loop.sure and not each.unequal for each in found)
+
+    def follow(self, rows: Rows, cut: Cut, inner: float) -> list[CutFinding]:
+        """To the sample, if its operations are one routine that keeps time."""
+        if not FEW + 2 < len(cut) < _PRODUCTS or (starts := beginnings(rows, cut)) is None:
+            return []
+        doublings = timed_findings(rows, find_doublings(starts), self.style_of)
+        self.grouped = next(filter(settles, doublings), None)
+        if self.grouped or len(cut) > _MANY or not (junctions := junctions_at(rows, cut, starts)):
+            return []
+        self.followed.append((cut, junctions))
+        return self.labelled(cut, inner, junctions)
 
     def examine(
         self, rows: Rows, cut: Cut, inner: float, wide: bool, forward: bool, turn: bool = True
@@ -106,8 +128,11 @@ class Cuts:
             if turn and not loop.two_routines and abs(loop.offset) > _OFF * cut.period:
                 found = self.examine(rows, cut.turned(loop.offset / cut.period), inner, True, False, False)
             return found or [CutFinding(loop, self.style_of(loop.best.multiplies), cut, inner)]
-        # Counters and branches on data make kinds of junction too.
-        labellings = sorted(label(junctions.measurements), key=self.promise, reverse=True)
+        return self.labelled(cut, inner, junctions)
+
+    def labelled(self, cut: Cut, inner: float, junctions: Junctions) -> list[CutFinding]:
+        """Counters and branches on data make kinds of junction too."""
+        labellings, found = sorted(label(junctions.measurements), key=self.promise, reverse=True), []
         for labelling in labellings[:1] + [
             each for each in labellings[1:2] if each.order > min(CONVINCING / 2, len(cut) / 24)
         ]:
@@ -129,13 +154,16 @@ class Cuts:
     def again(self) -> Iterator[Guess]:
         """More looks at the clearest cuts, and more of their labellings. Most are wrong, so only a key can
         use them."""
+        for cut, junctions in chain(self.followed, self.other_looks()):
+            for each in label(junctions.measurements):
+                yield each.multiplies, partial(self.finding, cut, 0, junctions, [each])
+
+    def other_looks(self) -> Iterator[tuple[Cut, Junctions]]:
         clear = [each for each in self.seen if FEW + 2 < len(each) < _MANY]
         cuts = sorted(clear, key=lambda each: (-each.clarity, len(each)))[:_AGAIN]
         for (wide, forward), cut, pinned in product(_LOOKS, cuts, (1, 0)):
             rows = self.rows.about(cut.starts[0], cut.stops[-1])
-            junctions = Junctions.of(rows, cut if pinned else replace(cut, marks=None), wide, forward)
-            for each in label(junctions.measurements):
-                yield each.multiplies, partial(self.finding, cut, 0, junctions, [each])
+            yield cut, Junctions.of(rows, cut if pinned else replace(cut, marks=None), wide, forward)
 
     def finding(
         self, cut: Cut, inner: float, junctions: Junctions, family: list[Labelling]

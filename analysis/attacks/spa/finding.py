@@ -21,17 +21,21 @@ from .timed.loop import TimedLoop
 READABLE = ("binary", "sparse", "sliding-window")
 CONVINCING = 9.0  # nats of evidence, from which an order is beyond chance
 EXPECTED = 5.0  # log odds that the clearest and coarsest cut of a trace is into a loop's operations
+CLEAR = 0.7  # of a motif
 
 _RARE = 5.0  # nats against a long exponent with hardly any ones: an interrupt is as good a cause
 _SUBTRACTS = 0.1  # of all operations: so many may end in a subtraction, and a chosen exponent has fewer ones
 _CHOSEN = 5.0  # nats
 _ROUTINE = 2.0  # nats for multiplications that run other code, as no branch on data does
 _MIXED = 0.17  # of the code about two junctions of one kind: the most that branches on data change
+_WANDER = 4.0  # by so many times the spread of lengths a wandering clock adds to that
 _PARTS = 0.55  # and about two kinds: a square shares more with a multiplication than its halves do
 _UNEVEN = 0.08  # of an operation's length: the most that the data usually change it
 _UNEQUAL = (
     0.3  # the logarithm of two lengths' ratio, from which they may be those of two operations and three
 )
+_FORCED = 0.96  # the chance that a junction which does not suit its kind has the right one anyway
+_EXACT = 3.0  # nats for operations that were followed to the sample, since those cannot slip
 _LONE = 0.85  # the probability that such a one is a multiplication
 _DECISIVE = 100.0  # log odds: a loop whose every operation matches to the sample leaves no cut a say
 
@@ -123,17 +127,21 @@ class CutFinding(Finding):
             evidence = (
                 min(evidence, 2 if self.style.even else 1.5 * marked.sum()) + _ROUTINE * loop.two_routines
             )
+            subtracts = self.style.name == "binary" and loop.junctions.follow_data(loop.best)
+            if subtracts or loop.junctions.take_turns(loop.best):
+                evidence = min(evidence, 0)
         if self.style.name == "sparse" and len(marked) > FEW:
             evidence = min(evidence, 0) - _RARE
-        excess = max(0, loop.mixed - _MIXED) + max(0, loop.differ - _PARTS) * (
-            evidence < 60 or loop.mixed > 0.1 or self.style.name not in READABLE
-        )
+        excess = max(0, loop.mixed - _MIXED - _WANDER * min(loop.spread, 0.02))
+        if evidence < 60 or loop.mixed > 0.1 or self.style.name not in READABLE:
+            excess += max(0, loop.differ - _PARTS)
         excess += max(0, loop.spread - _UNEVEN)
         return min(evidence, 30 * math.exp(-20 * excess)) - 60 * excess - 30 * loop.slips(loop.best).mean()
 
     @property
     def convincing(self) -> bool:
-        return self.style.name in READABLE and self.evidence > CONVINCING and self.style.probability > 0.9
+        readable = self.style.name in READABLE and self.style.probability > 0.9
+        return readable and self.evidence > CONVINCING and not (self.groups and self.cut.clarity < CLEAR)
 
     @property
     def odds(self) -> float:
@@ -143,6 +151,7 @@ class CutFinding(Finding):
                 + 6 * math.log(max(self.style.order, CONVINCING))
                 + math.log(self.order)
                 + 10 * math.log(self.cut.clarity)
+                + _EXACT * self.loop.junctions.exact
                 - 20 * self.loop.mixed
                 - self.loop.slips(self.loop.best).sum()
             )
@@ -159,10 +168,11 @@ class CutFinding(Finding):
 
     @property
     def whole(self) -> float:
-        groups = self.unequal and not self.loop.two_routines and self.cut.clarity < 1
         marked = self.loop.best.multiplies
         lone = marked.sum() == 1 and len(marked) < 8  # among so few, any odd operation would do for it
-        return 0.5 if groups or self.loop.swappable else _LONE if lone else 1.0
+        unchecked = self.style.name in READABLE and not self.loop.junctions.exact
+        forced = _FORCED ** (unchecked * max(0, self.loop.forced - 2))  # those at the ends are other work
+        return forced * (0.5 if self.groups or self.loop.swappable else _LONE if lone else 1.0)
 
     @property
     def may_be_passes(self) -> bool:
@@ -172,6 +182,11 @@ class CutFinding(Finding):
     def unequal(self) -> bool:
         """Groups of two and three operations can spell bits too."""
         return bool(np.ptp(np.log(self.loop.lengths)) > _UNEQUAL)
+
+    @property
+    def groups(self) -> bool:
+        """Whether its pieces may be such groups."""
+        return self.unequal and not self.loop.two_routines and self.cut.clarity < 1
 
     @property
     def passes(self) -> float:

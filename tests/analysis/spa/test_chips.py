@@ -56,3 +56,8 @@ def test_passes_of_a_window_that_take_turns_are_not_taken_for_a_ladder(variant, 
     bench.program(victim.image)
     result = spa(trace_of(bench, victim.fixed_trial(seed), Acquisition(seed=seed)))
     assert result.loop == "regular" and "4 squares to each multiplication" in result.reason
+
+
+def test_many_junctions_that_do_not_suit_their_kinds_put_a_reading_in_doubt():
+    trace, key = ours(702, "cw308-stm32f0", "cautious")
+    assert spa(jittered(trace, 702, 10)).exponent in (None, key.d)

@@ -1,6 +1,6 @@
 """A loop read by the code between its operations, from any cut of the trace.
 
 After splitting (passes into operations), placing anchors and measuring, `many` junctions are labelled by
-learning their classes, and `few` by their sameness alone. Both make a `loop`. `halves` finds two under CRT;
-`passes` looks into a ladder.
+learning their classes, and `few` by their sameness alone. Both make a `loop`. Where the code keeps time, its
+`beginnings` make the junctions `exact`. `halves` finds two loops under CRT; `passes` looks into a ladder.
 """

@@ -22,6 +22,7 @@ _SIDE = 96  # frames on each side of a junction by which it is brought into step
 _REACH = 7  # frames by which it may lie off the place that the scale before gave it
 _SMOOTH = 0.4  # of the correlation of slopes two frames apart: if so much is left at four, half the frames do
 _SLIVER = 0.12  # of an operation; less at the end of a trace is not one
+_STEADY = 0.45  # marks that keep time so well, and better than the cut, are trusted wherever it lies
 _PINNED = 0.04, 0.25  # of an operation: by so much an anchor is usually off its mark, and at most
 
 
@@ -31,8 +32,10 @@ def anchors_of(source: Rows, cut: Cut, wide: bool, forward: bool) -> tuple[Float
     If `wide`, the calls may lie far from the cut's boundaries. If `forward`, junctions are brought into step
     by what follows them, which a final subtraction does not move.
     """
-    period, samples, step = cut.period, source.scales.samples, _finest(source, cut)
-    anchors, pinned = _pinned(_anchors(cut, samples), cut.marks, period)
+    period, samples, step = cut.period, source.scales.samples, finest(source, cut)
+    anchors, pinned = _pinned(
+        with_spare(np.unique([cut.starts, cut.stops]), period, samples), cut.marks, period
+    )
     coarse = 1 << max(0, int(np.log2(period / COARSEST)))
     while coarse > step:
         moved = _in_step(source, anchors, coarse, int(min(_SIDE, period / coarse / 3)), forward)
@@ -46,7 +49,7 @@ def anchors_of(source: Rows, cut: Cut, wide: bool, forward: bool) -> tuple[Float
     return anchors[(anchors > 0) & (anchors < samples)], step
 
 
-def _finest(source: Rows, cut: Cut) -> int:
+def finest(source: Rows, cut: Cut) -> int:
     """The samples in a frame: 1, unless the scope was much faster than the target."""
     step = 1
     while cut.period > 4 * COARSEST * step:
@@ -61,11 +64,10 @@ def _finest(source: Rows, cut: Cut) -> int:
     return step
 
 
-def _anchors(cut: Cut, samples: int) -> Floats:
-    """With room for operations that the cut has missed at each end."""
-    edges, more = np.unique([cut.starts, cut.stops]), cut.period * np.arange(1, 2)
-    edges = np.concatenate([edges[0] - more[::-1], edges, edges[-1] + more])
-    return edges[(edges > _SLIVER * cut.period) & (edges < samples - _SLIVER * cut.period)]
+def with_spare(edges: Floats, period: float, samples: int) -> Floats:
+    """With room for an operation that may have been missed at each end."""
+    edges = np.concatenate([edges[:1] - period, edges, edges[-1:] + period])
+    return edges[(edges > _SLIVER * period) & (edges < samples - _SLIVER * period)]
 
 
 def _pinned(anchors: Floats, marks: Floats | None, period: float) -> tuple[Floats, Flags | bool]:
@@ -80,9 +82,17 @@ def _pinned(anchors: Floats, marks: Floats | None, period: float) -> tuple[Float
         misses = marks[np.searchsorted((marks[1:] + marks[:-1]) / 2, anchors + distance)] - anchors - distance
         if np.mean(near := np.abs(misses) < _PINNED[1] * period) > 0.5:
             misses -= np.median(misses[near])
-            if np.mean(np.abs(misses[near]) < _PINNED[0] * period) > 0.8:
-                return np.sort(anchors + near * misses), near
+            moved = np.sort(anchors + near * misses)
+            steadier = len(anchors) > FEW and _steadiness(moved) > max(_STEADY, _steadiness(anchors))
+            if np.mean(np.abs(misses[near]) < _PINNED[0] * period) > 0.8 or (steadier and near.mean() > 0.9):
+                return moved, near
     return anchors, False
+
+
+def _steadiness(anchors: Floats) -> float:
+    """The chance that two operations take one time."""
+    lengths = np.log(np.diff(anchors[middle(len(anchors), 2 * SAMPLE)]).clip(1))
+    return float(np.mean(np.abs(lengths[:, None] - lengths) < LENGTH))
 
 
 def _evened(anchors: Floats) -> Floats:

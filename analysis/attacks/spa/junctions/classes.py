@@ -44,7 +44,10 @@ def label(values: Floats) -> list[Labelling]:
         fits = [fit for ends in ((1, 0), (0, 1)) if (fit := _fit(values, np.pad(guess, ends), 1))]
         best = _fit(values, max(fits, key=lambda fit: fit.gain).multiplies) if fits else None
         if best and best.gain > 0 and best.order > -2:
-            found[best.multiplies.tobytes()] = best
+            key = (
+                best.multiplies.tobytes()
+            )  # a fit from a poor guess may only just have come to the same labels
+            found[key] = max(best, found.get(key, best), key=lambda each: each.gain)
     return list(found.values())
 
 

@@ -70,7 +70,7 @@ class CutLoop(Loop):
     @property
     def sure(self) -> bool:
         """Whether another cut has nothing to add."""
-        return (
+        return self.junctions.exact or (
             not self.slips(self.best).any()
             and np.abs(self.odds(self.best)[2:-2]).min(initial=np.inf) > SURE / 2
         )

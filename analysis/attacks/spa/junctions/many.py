@@ -51,6 +51,7 @@ def long_loop(junctions: Junctions, family: list[Labelling]) -> CutLoop:
         # A junction that suits no kind says less of the ends where the middle has some too.
         strays = np.mean(best[inward[: len(every) // 2]] < 0)
         both[:, checked] = np.maximum(recurs, math.log(2 * strays + 0.01))
+        both = junctions.timed(both)
         both += (
             labelling.likelihoods
             - best
@@ -86,11 +87,10 @@ def long_loop(junctions: Junctions, family: list[Labelling]) -> CutLoop:
     kinds = kinds_of(labelling.multiplies)
     mixed = found.mixed(kinds[examples], np.where(central, kinds[checked], -1))
     sequences.sort(key=lambda each: -each.score)
-    evidence = min(
-        order,
-        labelling.gain / 2,
-        len(span) * _told(recurs[central], kinds[checked][central], kinds_of(marked)),
-    )
+    evidence = min(order, labelling.gain / 2)
+    if not junctions.exact:
+        told = _told(recurs[central], kinds[checked][central], kinds_of(marked))
+        evidence = min(evidence, len(span) * told)
     forced = int(np.sum(labelling.likelihoods[np.arange(len(kinds)), kinds][sequences[0].junctions] < -1))
     return CutLoop.of(
         junctions, sequences, likelihoods, labelling.separation, evidence, found.middles[zone], mixed, forced

@@ -6,6 +6,7 @@ apart, so junctions are compared cycle by cycle.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,6 +16,7 @@ from ....segmentation.operations import Cut
 from ....signal.arrays import Floats, Integers
 from ....signal.warp import BLOCK, warp, warped
 from ..rows import Rows, middle
+from ..sequences import Sequence
 from .anchors import BAND, COARSEST, FEW, LENGTH, SAMPLE, WIDEST, anchors_of, novelty
 
 WHOLE = 4  # measurements come first: the lengths of the operations on either side, and then their shapes
@@ -27,6 +29,8 @@ _FAR = 3.0  # frames; beyond them it matters little how much a time differs
 
 @dataclass(frozen=True)
 class Junctions:
+    exact: ClassVar[bool] = False  # they were followed to the sample
+
     edges: Floats  # of the operations, in samples; all but the first and the last are junctions
     source: Rows
     step: int  # samples in a frame
@@ -41,8 +45,10 @@ class Junctions:
 
     @classmethod
     def of(cls, source: Rows, cut: Cut, wide: bool, forward: bool) -> "Junctions":
-        period, samples = cut.period, source.scales.samples
-        anchors, step = anchors_of(source, cut, wide, forward)
+        return cls.at(source, *anchors_of(source, cut, wide, forward), cut.period, wide)._mended(cut.period)
+
+    @classmethod
+    def at(cls, source: Rows, anchors: Floats, step: int, period: float, wide: bool = False) -> Self:
         width = max(1, round(min(WIDEST * (3 if wide else 1), period / step) / BLOCK / 2)) * 2 * BLOCK
         band = max(2, min(BAND, int(period / step / 3)))
         rows = _read(source, anchors, width + 2 * band, step)
@@ -50,8 +56,8 @@ class Junctions:
         total = float(np.median(some.var(axis=1))) + 1e-12
         frames = warped(some, warp(some, some[len(some) // 2, band:-band], 0.6 * total)[0])
         variance = float(np.median(frames.var(axis=0))) + _DATA * total
-        edges = _edges(anchors, period, samples)
-        return cls(edges, source, step, rows, band, total, frames.mean(axis=0), variance)._mended(period)
+        edges = _edges(anchors, period, source.scales.samples)
+        return cls(edges, source, step, rows, band, total, frames.mean(axis=0), variance)
 
     def _mended(self, period: float) -> "Junctions":
         """A cut can miss a junction by a turn of an inner loop, or wholly if an operation is quick. So those
@@ -158,6 +164,19 @@ class Junctions:
         before, after = self.works[:-1].clip(max=0), (self.works[1:] - 2).clip(max=0)
         return np.minimum([before, 0.4 * before], after)[..., None] + np.zeros(3)
 
+    def timed(self, odds: Floats) -> Floats:
+        """These log odds that each is of the loop, given also what exact times tell."""
+        return odds
+
+    def follow_data(self, sequence: Sequence) -> bool:
+        """Whether exact times show these kinds to be those of a final subtraction."""
+        return False
+
+    def take_turns(self, sequence: Sequence) -> bool:
+        """Whether exact times follow the place in a regular pass, more than these kinds. A ladder that
+        branches has kinds enough to spell any order."""
+        return False
+
     def once(self) -> Floats:
         """For each block, from 0 if its code comes again about the same junction, as an inner loop's does, to
         1."""
@@ -165,14 +184,17 @@ class Junctions:
         low, high = np.quantile(nearest, 0.3), np.quantile(nearest, 0.98)
         return ((nearest - low) / (high - low + 1e-9)).clip(0, 1)
 
+    def _first_measurements(self) -> list[Floats]:
+        bodies = self.bodies - self.bodies.mean(axis=0)
+        spreads, axes = np.linalg.svd(bodies[middle(len(bodies), 2 * SAMPLE)], full_matrices=False)[1:]
+        shapes = bodies @ axes[0] / (spreads[1] / min(len(bodies), 2 * SAMPLE) ** 0.5 + 1e-9)
+        return [sliding_window_view(each, 2) for each in (np.log(self.lengths) / LENGTH, shapes)]
+
     @cached_property
     def measurements(self) -> Floats:
         """A row for each junction, in units of the least error. How far it is from each of a few examples, in
         each stretch, tells most. Times hold up better in noise."""
-        bodies = self.bodies - self.bodies.mean(axis=0)
-        spreads, axes = np.linalg.svd(bodies[middle(len(bodies), 2 * SAMPLE)], full_matrices=False)[1:]
-        shapes = bodies @ axes[0] / (spreads[1] / min(len(bodies), 2 * SAMPLE) ** 0.5 + 1e-9)
-        found = [sliding_window_view(each, 2) for each in (np.log(self.lengths) / LENGTH, shapes)]
+        found = self._first_measurements()
         for half in (1, 2, 8):
             times = across(self.lags, half)[:, ::half]
             found.append(_FAR * np.arcsinh((times - np.median(times, axis=0)) / _FAR))
