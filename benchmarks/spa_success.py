@@ -1,6 +1,6 @@
 """How often SPA reads an exponent, refuses, or is wrong, and whether its probabilities can be believed.
 
-python -m benchmarks.spa_success [--keys 1] [--seed 701] [--plot docs/images/spa-success.png]
+python -m benchmarks.spa_success [--keys 1] [--seed 801] [--plot docs/images/spa-success.png]
 
 Every trace has a fresh key. Programs take turns at the compiler's options, the chips, the models and the
 disturbances, and the seed shifts the turns. SPA is told the direction only where that is right to left.
@@ -36,7 +36,8 @@ CHIPS = (  # their number shares no factor with that of the options or the distu
     ("cw308-stm32f0", "cautious"),
     ("cw308-msp430", "classic"),
 )
-EVEN = "ladder, fixed window"
+EVEN, FAST = "ladder, fixed window", "4 samples a cycle"
+BRANCHING = ("ladder", "always")
 # For each group: a source, a function, the key's bits, and defines.
 PROGRAMS = {
     "square-and-multiply": [
@@ -59,6 +60,8 @@ PROGRAMS = {
         *((TEXTBOOK, name, 64, "") for name in ("ladder", "always", "ctladder", "window")),
         *((LOOPS, name, 64, own) for name in ("fixed", "dummy", "indexed") for own in ("", "-DSQUARE")),
     ],
+    "192 and 256 bits": [(TEXTBOOK, "rtl", 192, ""), (LOOPS, "from_top", 256, "")],
+    FAST: [(TEXTBOOK, "ltr", 64, ""), (LOOPS, "shifting", 128, "")],
 }
 DISTURBANCES: tuple[Callable[[Samples, int], Samples], ...] = (
     lambda samples, seed: samples,
@@ -77,6 +80,7 @@ SPARSE = (0x81, 0x8001, 0x10001, 0x80000401)
 BANDS = (0.1, 0.5, 0.9, 0.99, 1.01)
 COLUMNS = ("traces", "exact", "bits", "regular", "refused", "wrong", "leaks", "listed", "with key")
 _TABLE = 20  # bits
+_TURNS = 341  # from one seed to the next; prime to the numbers of chips, options and disturbances
 
 
 class Case(NamedTuple):
@@ -98,21 +102,21 @@ class Outcome(NamedTuple):
 
 def users_code(seed: int) -> Iterator[Case]:
     programs = [(group, each) for group, members in PROGRAMS.items() for each in members if each[0].exists()]
-    for turn, (group, (source, function, bits, defines)) in enumerate(
-        programs, seed * (len(programs) | 1) * 11
-    ):
+    for turn, (group, (source, function, bits, defines)) in enumerate(programs, seed * _TURNS):
         target, model = CHIPS[turn % len(CHIPS)]
         program = Program(source, function, bits, target, f"{OPTIONS[turn % len(OPTIONS)]} {defines}")
+        run = partial(
+            record, seed=turn, model=leaklab.open_bench(model=model).model, rate=4 if group == FAST else 1
+        )
         try:
-            samples, key = record(program, turn, leaklab.open_bench(model=model).model)
+            samples, key = run(program)
         except SpecError:  # avr-gcc 5.4 misjudges the reach of a branch in one of them
-            program = replace(program, options=f"-O1 {defines}")
-            samples, key = record(program, turn, leaklab.open_bench(model=model).model)
+            samples, key = run(program := replace(program, options=f"-O1 {defines}"))
         name, point = f"{program} {model} {turn % len(DISTURBANCES)}", function == "dbladd"
         direction = "right-to-left" if function in UPWARD else None
         disturbed = DISTURBANCES[turn % len(DISTURBANCES)](samples, turn)
         yield Case(group, name, disturbed, key.d | point << bits - 1, None if point else key, direction)
-        if function in ("ltr", "from_top"):
+        if function in ("ltr", "from_top") and group == "square-and-multiply":
             yield Case(
                 "a part of a trace", name, samples[: len(samples) * (5 + turn % 50) // 100], key.d, key
             )
@@ -163,7 +167,7 @@ def attack(case: Case) -> Outcome:
     if bare.exponent:
         outcome = "exact" if bare.exponent == case.exponent else "wrong"
     elif bare.loop == "regular":
-        outcome = "regular" if case.group == EVEN else "wrong"
+        outcome = "regular" if case.group == EVEN and not case.name.startswith(BRANCHING) else "wrong"
     elif bare.loop == "sliding-window" and bare.pattern:
         outcome = "bits" if shows_true_bits(bare, case.exponent) else "wrong"
     else:
@@ -185,7 +189,7 @@ def outcomes_of(seed: int) -> list[Outcome]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keys", type=int, default=1, help="fresh keys for each program")
-    parser.add_argument("--seed", type=int, default=701, help="those up to 700 served in development")
+    parser.add_argument("--seed", type=int, default=801, help="those up to 800 served in development")
     parser.add_argument("--each", action="store_true", help="print every trace's outcome")
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
