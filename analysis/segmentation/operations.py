@@ -31,6 +31,7 @@ _TRAINING = 64  # operations
 _ROUNDS = 2
 _STRETCH = 1.3  # one chain serves operations whose lengths are within this factor
 _NEAR = 0.1  # of an operation: about what a junction takes, and by what a run's end may miss it
+_MOST = 0.2  # of the trace: a cut with less may have missed most of its loop
 _PART = 0.5  # of an operation: with less, it is not counted
 
 
@@ -82,8 +83,9 @@ def find_operations(
     passes of a loop recur too, and so do the rows of a product: the caller takes the cut that makes sense to
     it, and `shortest` tells at any time below what period it wants no more."""
     chosen: list[Motif] = []
-    for motif in find_motifs(scales) if motifs is None else motifs:
-        alike = sum(1 / _STRETCH < each.interval / motif.interval < _STRETCH for each in chosen)
+    motifs = find_motifs(scales) if motifs is None else motifs
+    for motif in motifs:
+        alike = sum(_alike(each, motif) for each in chosen)
         if (
             len(chosen) < _MOTIFS
             and alike < 2 + 2 * (scales.samples < _SHORT)
@@ -99,9 +101,21 @@ def find_operations(
     def turn(motif: Motif) -> tuple[float, float]:
         return -min(enough, clarity(motif, motif.interval, scales.samples / motif.interval)), -motif.interval
 
-    for motif in sorted(chosen, key=turn):
-        if motif.interval >= shortest() and len(motif.marks) >= 3 and (cut := cut_at(scales, motif.marks)):
-            yield replace(cut, marks=motif.marks, clarity=clarity(motif, cut.period, len(cut)))
+    spare = [each for each in motifs if all(each is not other for other in chosen)]
+    for first in sorted(chosen, key=turn):
+        # A clear motif may yet mark only a few operations, as of one exponent's byte. Then its like stands in.
+        for motif in (first, next((each for each in spare if _alike(each, first)), None)):
+            if motif is None or motif.interval < shortest():
+                break
+            spare = [each for each in spare if each is not motif]
+            if len(motif.marks) >= 3 and (cut := cut_at(scales, motif.marks)):
+                yield replace(cut, marks=motif.marks, clarity=clarity(motif, cut.period, len(cut)))
+                if cut.samples > _MOST * scales.samples:
+                    break
+
+
+def _alike(one: Motif, other: Motif) -> bool:
+    return 1 / _STRETCH < one.interval / other.interval < _STRETCH
 
 
 def _plain(count: float) -> float:

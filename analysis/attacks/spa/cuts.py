@@ -56,6 +56,11 @@ class Cuts:
         for cut in sorted(faint, key=lambda each: -each.clarity):
             if not (self.grouped or any(each.convincing for each in self.found)):
                 self.add(cut)
+        # Fainter ones count only if they can be followed to the sample, which no chance grouping can.
+        for cut in (each for each in self.seen if each.clarity <= _FAINTEST):
+            known = any(each.convincing or each.odds > 7 or _alike(each.cut, cut) for each in self.found)
+            if not (known or self.grouped):
+                self.found += self.follow(self.rows.about(cut.starts[0], cut.stops[-1]), cut, 0)
         regular = any(each.style.name == "regular" and each.odds > 7 for each in self.found)
         return regular or bool(self.grouped)
 
