@@ -51,6 +51,9 @@ class Cuts:
             self.seen.append(cut)
             if cut.clarity > CLEAR and self.add(cut):
                 return True
+        for cut in self.pairs():
+            if not any(each.convincing for each in self.found):
+                self.add(cut)
         # A faint cut is mostly a chance grouping of operations, so its turn comes last.
         faint = [each for each in self.seen if _FAINTEST < each.clarity <= CLEAR]
         for cut in sorted(faint, key=lambda each: -each.clarity):
@@ -63,6 +66,13 @@ class Cuts:
                 self.found += self.follow(self.rows.about(cut.starts[0], cut.stops[-1]), cut, 0)
         regular = any(each.style.name == "regular" and each.odds > 7 for each in self.found)
         return regular or bool(self.grouped)
+
+    def pairs(self) -> list[Cut]:
+        """Pieces of two lengths that take turns may be products and their reductions."""
+        halves = (each for each in self.found if each.unequal and each.loop.best.multiplies.mean() > 0.4)
+        if not (cut := next((each.cut for each in halves if each.cut.clarity > _PLAIN), None)):
+            return []
+        return [Cut(cut.starts[at:-1:2], cut.stops[at + 1 :: 2], cut.open_ends) for at in (0, 1)]
 
     def shortest(self) -> float:
         """The shortest period that is still worth a cut."""
