@@ -25,6 +25,13 @@ def warp(rows: Floats, shape: Floats, variance: float) -> tuple[Integers, Floats
     return _native.align_blocks(rows, shape, *(variance * each for each in (_SLIP, _JUMP, _STRIDE, _CEILING)))
 
 
+def costs(lags: Integers, errors: Floats, variance: float) -> Floats:
+    """What `warp` paid for each row, in errors and in moves."""
+    moves = np.abs(np.diff(lags))
+    tolls = np.minimum(_SLIP * moves, _JUMP + _STRIDE * moves)
+    return np.minimum(errors, _CEILING * variance).sum(axis=1) + variance * tolls.sum(axis=1)
+
+
 def warped(rows: Floats, lags: Integers) -> Floats:
     """The frames that those lags lay over the shape."""
     blocks = lags.shape[1]

@@ -170,7 +170,7 @@ class CutFinding(Finding):
     def whole(self) -> float:
         marked = self.loop.best.multiplies
         lone = marked.sum() == 1 and len(marked) < 8  # among so few, any odd operation would do for it
-        unchecked = self.style.name in READABLE and not self.loop.junctions.exact
+        unchecked = self.style.name in READABLE and not self.loop.checked
         forced = _FORCED ** (unchecked * max(0, self.loop.forced - 2))  # those at the ends are other work
         return forced * (0.5 if self.groups or self.loop.swappable else _LONE if lone else 1.0)
 

@@ -28,6 +28,7 @@ class Labelling(NamedTuple):
     gain: float  # in log likelihood over one kind, less the cost of what was fitted
     order: float  # the same over these kinds in any order
     separation: float  # of the kinds, in standard deviations
+    bodies: Floats | None = None  # each operation's log odds of being a multiplication, if its own code tells
 
     @property
     def merit(self) -> float:
@@ -44,9 +45,8 @@ def label(values: Floats) -> list[Labelling]:
         fits = [fit for ends in ((1, 0), (0, 1)) if (fit := _fit(values, np.pad(guess, ends), 1))]
         best = _fit(values, max(fits, key=lambda fit: fit.gain).multiplies) if fits else None
         if best and best.gain > 0 and best.order > -2:
-            key = (
-                best.multiplies.tobytes()
-            )  # a fit from a poor guess may only just have come to the same labels
+            # A fit from a poor guess may only just have come to the same labels.
+            key = best.multiplies.tobytes()
             found[key] = max(best, found.get(key, best), key=lambda each: each.gain)
     return list(found.values())
 

@@ -31,6 +31,7 @@ class CutLoop(Loop):
     mixed: float  # the share of their code in which two junctions of one kind differ
     differ: float  # and two of different kinds
     forced: int = 0  # junctions that do not suit the kind that the order gives them
+    bodies: Floats | None = None  # each piece's log odds of being a multiplication, if its own code tells
 
     @classmethod
     def of(
@@ -42,11 +43,10 @@ class CutLoop(Loop):
         evidence: float,
         block: int,
         mixed: tuple[float, float],
-        forced: int = 0,
     ) -> "CutLoop":
         """Its pieces are those of the junctions."""
         pieces = junctions.source, junctions.edges, junctions.works
-        return cls(*pieces, sequences, likelihoods, separation, junctions, evidence, block, *mixed, forced)
+        return cls(*pieces, sequences, likelihoods, separation, junctions, evidence, block, *mixed)
 
     @property
     def offset(self) -> float:
@@ -76,20 +76,27 @@ class CutLoop(Loop):
         )
 
     @property
+    def checked(self) -> bool:
+        """Whether its labels have a second witness: exact times, or the operations' bodies."""
+        return self.junctions.exact or self.bodies is not None
+
+    @property
     def swappable(self) -> bool:
         """In heavy noise a cut can give two neighbours each other's lengths, which then vouch for their
         classes."""
         noisy = self.junctions.variance > _HEAVY * self.junctions.total
-        return noisy and bool(np.ptp(np.log(self.lengths)) > _UNEQUAL)
+        return noisy and not self.checked and bool(np.ptp(np.log(self.lengths)) > _UNEQUAL)
 
     def slips(self, sequence: Sequence) -> Flags:
         """A junction that is none of the loop's may hide other work if it is late. Midway, it may join two
-        loops of one length."""
+        loops of one length. And an operation's body may gainsay its class."""
         late = np.abs(self.stretches(sequence) - 1) > _UNEQUAL
         midway = np.abs(np.linspace(-1, 1, len(late) - 1)) < 0.1 * (len(late) < _HALVES)
-        return super().slips(sequence) | np.append(
-            False, self.seams(sequence) & (late[1:] | late[:-1] | midway)
-        )
+        found = super().slips(sequence)
+        found[1:] |= self.seams(sequence) & (late[1:] | late[:-1] | midway)
+        if self.bodies is not None:
+            found[3:] |= (self.bodies[sequence.span] * (2 * sequence.multiplies - 1) < _FOREIGN)[3:]
+        return found
 
     def seams(self, sequence: Sequence) -> Flags:
         foreign = self.likelihoods[sequence.junctions].max(axis=1) < _FOREIGN

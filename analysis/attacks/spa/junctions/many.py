@@ -1,6 +1,7 @@
 """A long loop. Its classes are learnt, and its ends are where the junctions stop recurring."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -8,6 +9,7 @@ from scipy.special import xlogy
 
 from ....signal.arrays import Floats, Integers
 from ..sequences import kinds_of, likeliest_sequences, smooth
+from .bodies import witnessed
 from .classes import Labelling, in_any_order
 from .loop import SURE, CutLoop, by_times
 from .measuring import Junctions
@@ -21,6 +23,10 @@ _ENDS = 10  # junctions at an end that may be other work; twice as many before t
 def long_loop(junctions: Junctions, family: list[Labelling]) -> CutLoop:
     """The labels say what each junction is. Those at the ends, and any odd ones, must also recur in the
     core."""
+    if not junctions.exact and (
+        vouched := next(filter(None, (witnessed(junctions, each) for each in family)), None)
+    ):
+        family = [vouched]
     labelling = family[0]
     every, kinds = np.arange(len(junctions)), kinds_of(labelling.multiplies)
     inward = np.argsort(np.abs(every - len(every) / 2))
@@ -92,9 +98,10 @@ def long_loop(junctions: Junctions, family: list[Labelling]) -> CutLoop:
         told = _told(recurs[central], kinds[checked][central], kinds_of(marked))
         evidence = min(evidence, len(span) * told)
     forced = int(np.sum(labelling.likelihoods[np.arange(len(kinds)), kinds][sequences[0].junctions] < -1))
-    return CutLoop.of(
-        junctions, sequences, likelihoods, labelling.separation, evidence, found.middles[zone], mixed, forced
+    loop = CutLoop.of(
+        junctions, sequences, likelihoods, labelling.separation, evidence, found.middles[zone], mixed
     )
+    return replace(loop, forced=forced, bodies=labelling.bodies)
 
 
 def _typical(junctions: Junctions, known: Integers, others: Integers) -> Integers:
