@@ -103,7 +103,7 @@ def find_operations(
 
     spare = [each for each in motifs if all(each is not other for other in chosen)]
     for first in sorted(chosen, key=turn):
-        # A clear motif may yet mark only a few operations, as of one exponent's byte. Then its like stands in.
+        # A clear motif may yet mark only a few operations. Then its like stands in.
         for motif in (first, next((each for each in spare if _alike(each, first)), None)):
             if motif is None or motif.interval < shortest():
                 break

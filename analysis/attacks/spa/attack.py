@@ -16,9 +16,8 @@ from ...segmentation.operations import Cut
 from ...signal.decimation import Decimation
 from ...signal.samples import one_trace
 from .confirm import Confirmation, confirm
-from .finding import EXPECTED, READABLE, Finding
+from .finding import EXPECTED, READABLE, CutFinding, Finding
 from .grammar import Algorithm, Direction, passes_of, style_of
-from .junctions.loop import CutLoop
 from .junctions.passes import branches, keeps_time
 from .readings import Reading
 from .result import Bit, Candidate, Operation, SpaResult
@@ -31,8 +30,6 @@ CLAIM = 0.9  # the probability from which an exponent is claimed without proof
 _REGULAR = 0.7  # and from which a loop is called regular
 _CANDIDATES = 8
 _SHOWN = 0.99  # the probability from which a bit counts as known
-_ROWS = 0.45  # of their code: in so much the last row of a product differs from the others
-_ONE_LENGTH = 0.03  # by so much a window's squares may usually differ in length; rows come in several
 _PASSES = 12  # fewer that are even may be a pattern that somebody typed
 _LONGEST = 1 << 15  # bits
 _SHORTEST = 0.4  # of the modulus's bits, for a private exponent; under CRT it has half
@@ -108,11 +105,11 @@ def _outer(finding: Finding, regular: Finding) -> bool:
 def _groups(finding: Finding, window: Finding) -> bool:
     """Whether its pieces are groups of a fixed window's operations. Those take turns too, as where digits are
     the two halves of a byte."""
-    if finding.style.name != "regular" or finding.style.width > 1 or not isinstance(window.loop, CutLoop):
+    if finding.style.name != "regular" or finding.style.width > 1 or not isinstance(window, CutFinding):
         return False
-    whole = window.style.name == "regular" and window.odds > EXPECTED and window.loop.differ < _ROWS
+    whole = window.style.name == "regular" and window.odds > EXPECTED and not window.rows
     passes = finding.loop.lengths.sum() / (window.loop.lengths @ [window.style.width, 1])
-    return bool(whole and window.style.width > 1 and min(abs(passes - 1), abs(passes - 2)) < 0.05)
+    return bool(whole and window.has_table and min(abs(passes - 1), abs(passes - 2)) < 0.05)
 
 
 def _choice(name: str | None, what: str, known: tuple[str, ...]) -> Any:
@@ -196,16 +193,17 @@ def _in_doubt(result: SpaResult, reason: str) -> SpaResult:
 
 
 def _unreadable(result: SpaResult, best: Finding, certainty: float) -> SpaResult:
+    assert isinstance(best, CutFinding)  # a timed loop is found only if it can be read
     loop, name, width = best.loop, best.style.name, best.style.width
-    assert isinstance(loop, CutLoop)  # a timed loop is found only if it can be read
     marked = loop.best.multiplies
     others = np.sum(loop.routine > 0) - len(marked) - (2 << width)  # than its own and its table's
     spare = 3 if width == 1 else len(marked) / 8  # a window may have blinding about it
-    if name == "unknown" or certainty < _REGULAR or others > spare or marked.sum() < _PASSES:
+    resumes = np.sum(loop.likelihoods[loop.best.stop :].max(axis=1) > 1.5) >= 3  # after a pass that differs
+    if name == "unknown" or certainty < _REGULAR or others > spare or resumes or marked.sum() < _PASSES:
         return _in_doubt(
             result, "its operations fall into two classes, but in the order of no algorithm that it knows"
         )
-    if width > 1 and (loop.differ > _ROWS or loop.spread > _ONE_LENGTH):
+    if best.rows:
         return _in_doubt(result, "its pieces come in a regular order, but they may be parts of operations")
     shape = "two operations take turns" if width == 1 else f"it has {width} squares to each multiplication"
     if name == "uneven" or (width == 1 and branches(loop)):
@@ -275,7 +273,7 @@ def _binary(
             replace(result, pattern=""), "its operations spell the public exponent, which is no secret"
         )
     candidates = [] if key else [each for each in ranked[:_CANDIDATES] if each.probability > UNLIKELY]
-    if not key and top.probability >= CLAIM:
+    if not key and top.probability >= CLAIM and not result.cut_off:
         return replace(result, exponent=top.exponent, candidates=candidates)
     reason = f"its likeliest reading has a probability of {_percent(top.probability)}"
     reason = "the public key refutes every reading that it tried" if key else reason

@@ -89,6 +89,8 @@ class Cuts:
         """Whether no other cut need be tried."""
         twins, long = [each for each in self.tried if _alike(each, cut)], self.rows.scales.samples > SHORT
         sure = any(each.convincing and each.loop.sure and _alike(each.cut, cut) for each in self.found)
+        if any(each.loop.junctions.exact and _final(each) and _alike(each.cut, cut) for each in self.found):
+            return False
         enough = len(twins) > (0 if len(cut) > _MANY else 1 + (len(cut) > FEW))
         settled = any(
             each.convincing and each.cut.clarity > _PLAIN and not each.unequal for each in self.found

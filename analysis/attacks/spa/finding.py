@@ -10,10 +10,11 @@ import numpy as np
 
 from ...segmentation.operations import Cut
 from ...signal.arrays import Flags
-from .grammar import Direction, Style
+from .grammar import Direction, Style, intervals
 from .junctions.anchors import FEW
 from .junctions.halves import halves_of
 from .junctions.loop import CutLoop
+from .junctions.passes import may_be_rows
 from .loop import Loop
 from .readings import Reading
 from .timed.loop import TimedLoop
@@ -30,6 +31,8 @@ _ROUTINE = 2.0  # nats for multiplications that run other code, as no branch on 
 _MIXED = 0.17  # of the code about two junctions of one kind: the most that branches on data change
 _WANDER = 4.0  # by so many times the spread of lengths a wandering clock adds to that
 _PARTS = 0.55  # and about two kinds: a square shares more with a multiplication than its halves do
+_ROWS = 0.45  # of their code: in so much the last row of a product differs from the others
+_ONE_LENGTH = 0.03  # by so much a window's squares may usually differ in length
 _UNEVEN = 0.08  # of an operation's length: the most that the data usually change it
 _UNEQUAL = (
     0.3  # the logarithm of two lengths' ratio, from which they may be those of two operations and three
@@ -87,8 +90,10 @@ class TimedFinding(Finding):
 
     @property
     def whole(self) -> float:
-        subtractions = self.rare and self.loop.best.multiplies.mean() > _SUBTRACTS
-        return self.loop.share / (1 + subtractions)
+        loop = self.loop
+        long = (np.abs(np.diff(loop.edges) / loop.lengths[1] - 1) < 0.03) & (loop.routine > 0)
+        by_chance = loop.best.multiplies.mean() > _SUBTRACTS or long.sum() < 2  # or one is an interrupt
+        return loop.share / (1 + (self.rare and by_chance))
 
     @property
     def convincing(self) -> bool:
@@ -188,14 +193,27 @@ class CutFinding(Finding):
         """Whether its pieces may be such groups."""
         return self.unequal and not self.loop.two_routines and self.cut.clarity < 1
 
+    @cached_property
+    def rows(self) -> bool:
+        """Whether the operations of what looks like a fixed window may be parts of products."""
+        loop, width = self.loop, self.style.width
+        if self.style.name not in ("regular", "uneven") or width < 2:
+            return False
+        return loop.differ > _ROWS or loop.spread > _ONE_LENGTH or may_be_rows(loop, width)
+
+    @property
+    def has_table(self) -> bool:
+        """Whether about as many operations come before a fixed window's first pass as make its table."""
+        width, best = self.style.width, self.loop.best
+        first = np.flatnonzero(best.multiplies)[np.argmax(intervals(best.multiplies) == width)] - width
+        before = np.sum(self.loop.routine[: best.start] > 0) + first
+        return bool(width > 1 and (1 << width) - 2 <= before <= (2 << width) + 4)
+
     @property
     def passes(self) -> float:
         """The passes of a regular loop recur more clearly than its operations, and are no rival."""
-        return (
-            math.log(self.style.width + 1)
-            if self.style.name == "regular" and self.loop.differ < _PARTS
-            else 0
-        )
+        regular = self.style.name == "regular" and self.loop.differ < _PARTS and not self.rows
+        return math.log(self.style.width + 1) * regular
 
     def halves(self, direction: Direction | None) -> list[list[Reading]]:
         return halves_of(self.loop, direction)

@@ -1,6 +1,7 @@
 """Code as users write it, with one routine for squares and multiplications."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -183,3 +184,21 @@ def test_a_trace_that_has_room_before_its_loop_and_none_after_may_be_cut_off():
 def test_conversions_are_not_taken_for_a_first_pass_from_the_right():
     trace, key = elsewhere(244846, "shifting", "cw308-xmega", "-Os", "xmega")
     assert spa(padded(trace, 244846), direction="right-to-left").exponent in (None, key.d)
+
+
+@pytest.mark.parametrize(
+    ("bits", "target", "options", "model"),
+    [
+        (64, "cw308-msp430", "-O2", "cautious"),
+        (96, "cw308-stm32f0", "-O1", "cautious"),
+        (64, "cw308-xmega", "-O1", "xmega"),
+    ],
+)
+def test_rows_that_are_all_alike_but_the_last_are_no_regular_window(bits, target, options, model):
+    program = Program(Path(__file__).with_name("interleaved.c"), "thrifty", bits, target, options)
+    assert spa(record(program, 1, leaklab.open_bench(model=model).model)[0]).loop != "regular"
+
+
+def test_a_window_that_goes_on_after_a_skipped_product_is_not_regular():
+    trace, key = elsewhere(25, "thrifty", "cw308-msp430", "-O1", "cautious")
+    assert "0" in f"{key.d:x}"[-3:] and spa(trace).loop != "regular"

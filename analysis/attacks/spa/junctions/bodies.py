@@ -1,4 +1,4 @@
-"""A second witness where squares and multiplications are two routines: the body of each operation.
+"""A second witness of the classes: the body of each operation.
 
 It does not rest on their lengths or their junctions, which jitter and noise spoil together.
 """
@@ -9,6 +9,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from ....signal.arrays import Floats, Integers
+from ....signal.samples import standardised
 from ....signal.warp import BLOCK, costs, warp, warped
 from ..rows import middle
 from ..sequences import smooth
@@ -20,11 +21,12 @@ _EXAMPLES = 24  # of each class
 _FEWEST = 10
 _APART = 4.5  # standard deviations, from which the classes are two routines
 _TAILS = 6  # degrees of freedom
+_CHANCE = 2.0  # standard errors by which noise favours one labelling
 _SURE = 8.0  # nats
 
 
 def witnessed(junctions: Junctions, labelling: Labelling) -> Labelling | None:
-    """With what the bodies say as well. None if they do not fall into these classes."""
+    """With what the bodies say as well. None if these classes are not two routines."""
     marked, shortest = labelling.multiplies, float(np.quantile(junctions.lengths, 0.2))
     step = 1 << max(0, math.ceil(math.log2(shortest / _FRAMES)))
     width = int(0.9 * shortest / step) // BLOCK * BLOCK
@@ -35,17 +37,34 @@ def witnessed(junctions: Junctions, labelling: Labelling) -> Labelling | None:
     rows = junctions.source.read(starts, width + 2 * band, step)
     rows -= uniform_filter1d(rows, 4 * BLOCK + 1, axis=1)
     classes = np.flatnonzero(~marked), np.flatnonzero(marked)
-    scores = np.subtract(*(_misfits(rows, each[middle(len(each), _EXAMPLES)], band) for each in classes))
+    misfits = np.array([_misfits(rows, each[middle(len(each), _EXAMPLES)], band) for each in classes])
+    scores = misfits[0] - misfits[1]
     centres = np.array([np.median(scores[each]) for each in classes])
     spread = 1.5 * np.median(np.abs(scores - centres[marked * 1])) + 0.03 * np.ptp(centres) + 1e-9
     if centres[1] - centres[0] < _APART * spread:
         return None
     square, multiply = -(_TAILS + 1) / 2 * np.log1p(((scores - centres[:, None]) / spread) ** 2 / _TAILS)
-    odds = (multiply - square).clip(-_SURE, _SURE)
+    # One that is like neither works on unusual data, or is other code.
+    low, usual, high = np.quantile(least := misfits.min(axis=0), [0.25, 0.5, 0.75])
+    odds = (multiply - square).clip(-_SURE, _SURE) * (least < usual + 3 * (high - low))
+    odds[: np.argmax(junctions.works > 0) + 4] = 0  # as the first do, on 1 or a small base
     likelihoods = labelling.likelihoods + np.minimum(0, odds[1:, None] * [-1, 1, -1])
     return labelling._replace(
         multiplies=smooth(likelihoods, 0.5)[0] > 0, likelihoods=likelihoods, bodies=odds
     )
+
+
+def by_operands(junctions: Junctions, family: list[Labelling]) -> Floats:
+    """The log odds of labellings that differ by a shift. One routine that is in step to the sample shows its
+    operands, and only the true multiplications all share the base."""
+    length = float(np.median(junctions.lengths)) / junctions.step
+    some = middle(len(junctions) - 1, 8 * _EXAMPLES)
+    starts = (junctions.edges[1:-2][some] / junctions.step + 0.15 * length).round().astype(int)
+    rows = junctions.source.read(starts, int(min(length / 2, 4 * _FRAMES)), junctions.step)
+    rows = standardised(rows - rows.mean(axis=1, keepdims=True))
+    marks = standardised(np.array([each.multiplies[1:-1][some] for each in family], np.float32).T)
+    scores = ((marks.T @ rows) ** 2).mean(axis=1) / len(rows) * math.sqrt(rows.shape[1] / 2)
+    return (scores - scores.max() + _CHANCE).clip(-2 * _SURE, 0)
 
 
 def _misfits(rows: Floats, examples: Integers, band: int) -> Floats:

@@ -9,7 +9,7 @@ from scipy.special import xlogy
 
 from ....signal.arrays import Floats, Integers
 from ..sequences import kinds_of, likeliest_sequences, smooth
-from .bodies import witnessed
+from .bodies import by_operands, witnessed
 from .classes import Labelling, in_any_order
 from .loop import SURE, CutLoop, by_times
 from .measuring import Junctions
@@ -23,10 +23,8 @@ _ENDS = 10  # junctions at an end that may be other work; twice as many before t
 def long_loop(junctions: Junctions, family: list[Labelling]) -> CutLoop:
     """The labels say what each junction is. Those at the ends, and any odd ones, must also recur in the
     core."""
-    if not junctions.exact and (
-        vouched := next(filter(None, (witnessed(junctions, each) for each in family)), None)
-    ):
-        family = [vouched]
+    if not junctions.exact:
+        family = [witnessed(junctions, each) or each for each in family]
     labelling = family[0]
     every, kinds = np.arange(len(junctions)), kinds_of(labelling.multiplies)
     inward = np.argsort(np.abs(every - len(every) / 2))
@@ -48,7 +46,8 @@ def long_loop(junctions: Junctions, family: list[Labelling]) -> CutLoop:
         ]
     )
     found, central, options = compare(junctions, examples, checked), np.isin(checked, core), []
-    for labelling in family:
+    shifts = by_operands(junctions, family) if junctions.exact else np.zeros(len(family))
+    for labelling, shift in zip(family, shifts, strict=True):
         kinds = kinds_of(labelling.multiplies)
         recurs, zone = found.recurring(kinds[examples], kinds[checked], central, _ON_ONE)
         typical = recurs[0][central, kinds[checked][central]].mean()
@@ -70,10 +69,14 @@ def long_loop(junctions: Junctions, family: list[Labelling]) -> CutLoop:
         )
         times = found.times(zone)[central]
         habit = by_times(kinds[checked][central], times)
-        # The labels were fitted, and a few per cent of their likelihood mean nothing.
+        # The labels were fitted, and a few per cent of their likelihood mean nothing. An exact time
+        # counts twice in it.
         options.append(
             (
-                labelling.gain / (1 + family[0].gain / 16) + 4 * typical + habit,
+                labelling.gain / (1 + family[0].gain / (8 if junctions.exact else 16))
+                + 4 * typical
+                + habit
+                + shift,
                 labelling,
                 both,
                 zone,

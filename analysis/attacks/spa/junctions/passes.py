@@ -1,4 +1,4 @@
-"""Whether the passes of a regular loop are alike. A ladder's order is the same if it branches."""
+"""Whether the passes of a regular loop are passes, and alike. A ladder's order is the same if it branches."""
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from .loop import CutLoop
 _COUNTERS = (1, 2, 4, 8, 16, 32)  # passes after which the fetching of bits repeats
 _FEWEST = 24  # passes in which two kinds can be made out
 _TRIED = 4  # ways to split the passes, at each of their two junctions
+_LAST_ROW = 1.15  # of the others, at least
 _LONGEST = 8192  # samples of an operation by which its time is taken
 
 
@@ -34,10 +35,26 @@ def branches(loop: CutLoop) -> bool:
 
 
 def keeps_time(loop: CutLoop) -> bool:
-    """Whether each pass of two operations takes as long as one a fixed number before it, as a counter alone
+    """Whether each operation takes as long as one a fixed number of passes before it, as a counter alone
     would have it. If not, there is a branch on data, or jitter in which one could hide."""
-    starts = loop.edges[loop.best.span][2:-1:2].round()
-    examples = Examples.of(loop.source, starts, min(loop.lengths.min(), _LONGEST), 1, 1)
-    times = np.diff(starts + examples.laid(starts)[1])
-    apart = (passes for passes in _COUNTERS if 2 * passes < len(times))
-    return any(np.array_equal(times[each:], times[:-each]) for each in apart)
+    edges = loop.edges[loop.best.span][2:-1].round()
+    for starts in edges[::2], edges[1::2]:
+        starts += Examples.of(loop.source, starts, min(loop.lengths.min(), _LONGEST), 1, 1).laid(starts)[1]
+    times = np.diff(edges)
+    return any(
+        np.array_equal(times[2 * each :], times[: -2 * each]) for each in _COUNTERS if 4 * each < len(times)
+    )
+
+
+def may_be_rows(loop: CutLoop, width: int) -> bool:
+    """Whether a fixed window's passes may be products of a few words. Their rows are alike too, and the last
+    is much longer. But that pattern holds from the first product on, where a window has its table."""
+    lengths, period = np.diff(loop.edges), width + 1
+    own = lengths[loop.best.span]
+    usual = np.array([np.median(own[len(own) // 4 :][: 16 * period][at::period]) for at in range(period)])
+    if usual.max() < _LAST_ROW * usual.min():
+        return False
+    long = np.flatnonzero(lengths > np.sort(usual)[-2:].mean())
+    in_turn = np.flatnonzero(np.diff(long) == period)
+    first = long[in_turn[0]] if len(in_turn) else 0
+    return bool(np.sum(loop.routine[: first + 1] > 0) < (1 << width) - 2)
