@@ -104,8 +104,8 @@ def find_operations(
     spare = [each for each in motifs if all(each is not other for other in chosen)]
     for first in sorted(chosen, key=turn):
         # A clear motif may yet mark only a few operations. Then its like stands in.
-        for motif in (first, next((each for each in spare if _alike(each, first)), None)):
-            if motif is None or motif.interval < shortest():
+        for motif in (first, *[each for each in spare if _alike(each, first)][:1]):
+            if motif.interval < shortest():
                 break
             spare = [each for each in spare if each is not motif]
             if len(motif.marks) >= 3 and (cut := cut_at(scales, motif.marks)):

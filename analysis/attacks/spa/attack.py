@@ -18,7 +18,7 @@ from ...signal.samples import one_trace
 from .confirm import Confirmation, confirm
 from .finding import EXPECTED, READABLE, CutFinding, Finding
 from .grammar import Algorithm, Direction, passes_of, style_of
-from .junctions.passes import branches, keeps_time
+from .junctions.passes import branches, keeps_time, resumes
 from .readings import Reading
 from .result import Bit, Candidate, Operation, SpaResult
 from .rows import Rows
@@ -198,8 +198,13 @@ def _unreadable(result: SpaResult, best: Finding, certainty: float) -> SpaResult
     marked = loop.best.multiplies
     others = np.sum(loop.routine > 0) - len(marked) - (2 << width)  # than its own and its table's
     spare = 3 if width == 1 else len(marked) / 8  # a window may have blinding about it
-    resumes = np.sum(loop.likelihoods[loop.best.stop :].max(axis=1) > 1.5) >= 3  # after a pass that differs
-    if name == "unknown" or certainty < _REGULAR or others > spare or resumes or marked.sum() < _PASSES:
+    if (
+        name == "unknown"
+        or certainty < _REGULAR
+        or others > spare
+        or resumes(loop, width)
+        or marked.sum() < _PASSES
+    ):
         return _in_doubt(
             result, "its operations fall into two classes, but in the order of no algorithm that it knows"
         )

@@ -70,10 +70,8 @@ class CutLoop(Loop):
     @property
     def sure(self) -> bool:
         """Whether another cut has nothing to add."""
-        return self.junctions.exact or (
-            not self.slips(self.best).any()
-            and np.abs(self.odds(self.best)[2:-2]).min(initial=np.inf) > SURE / 2
-        )
+        plain = self.junctions.exact or np.abs(self.odds(self.best)[2:-2]).min(initial=np.inf) > SURE / 2
+        return bool(plain and not self.slips(self.best).any())
 
     @property
     def checked(self) -> bool:

@@ -46,6 +46,14 @@ def keeps_time(loop: CutLoop) -> bool:
     )
 
 
+def resumes(loop: CutLoop, width: int) -> bool:
+    """Whether a regular loop seems to end only because a pass differs, as where a product is skipped."""
+    best = loop.best
+    recurring = np.sum(loop.likelihoods[best.stop :].max(axis=1) > 1.5)
+    unfinished = width > 1 and not best.multiplies[-width:].any()
+    return bool(recurring >= 3 or (unfinished and np.sum(loop.routine[best.stop :] > 0) >= width))
+
+
 def may_be_rows(loop: CutLoop, width: int) -> bool:
     """Whether a fixed window's passes may be products of a few words. Their rows are alike too, and the last
     is much longer. But that pattern holds from the first product on, where a window has its table."""
