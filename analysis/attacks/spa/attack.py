@@ -234,10 +234,8 @@ def _sliding(result: SpaResult, findings: list[Finding], key: PublicKey | None) 
         return _in_doubt(result, f"{reason}; it is a part of the loop, or something else")
     leak = "the order of its operations follows the exponent"
     if (probability := window_probability(findings)) < _SHOWN:
-        reason = (
-            f"the loop is a sliding window of {width} bits only with a probability of {_percent(probability)}"
-        )
-        return replace(result, reason=f"{reason}; name its algorithm, or give the public key", leak=leak)
+        reason = f"it is {_percent(probability)} likely that the loop is a sliding window of {width} bits"
+        return replace(result, reason=f"{reason}; name its algorithm to settle that", leak=leak)
     pattern, cut_off = shown_bits(findings)
     result = replace(result, loop="sliding-window", pattern=pattern, cut_off=cut_off)
     shown = f"the loop is a sliding window of {width} bits, "

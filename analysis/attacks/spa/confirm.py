@@ -43,9 +43,8 @@ def confirm(
     """Try the readings as they are, then other ends, the likeliest changes in the middle, and last the
     guesses."""
     hopeful = [each for each in findings if 2 * len(each.loop.best.multiplies) > 0.8 * key.n.bit_length()]
-    hopeful.sort(
-        key=lambda each: len(each.loop.best.multiplies) > 2.5 * key.n.bit_length()
-    )  # parts of operations
+    # Far more pieces than the key has operations are mostly parts of them.
+    hopeful.sort(key=lambda each: len(each.loop.best.multiplies) > 2.5 * key.n.bit_length())
     ways = _from_order, _from_windows, _from_passes, _from_middle, _from_changes
     proofs = (way(key, finding, direction) for way in ways for finding in hopeful[:_FINDINGS])
     regular = findings and findings[0].style.name == "regular"

@@ -51,12 +51,9 @@ class Cuts:
             self.seen.append(cut)
             if cut.clarity > CLEAR and self.add(cut):
                 return True
-        for cut in self.pairs():
-            if not any(each.convincing for each in self.found):
-                self.add(cut)
         # A faint cut is mostly a chance grouping of operations, so its turn comes last.
         faint = [each for each in self.seen if _FAINTEST < each.clarity <= CLEAR]
-        for cut in sorted(faint, key=lambda each: -each.clarity):
+        for cut in self.pairs() + sorted(faint, key=lambda each: -each.clarity):
             if not (self.grouped or any(each.convincing for each in self.found)):
                 self.add(cut)
         # Fainter ones count only if they can be followed to the sample, which no chance grouping can.
@@ -70,7 +67,8 @@ class Cuts:
     def pairs(self) -> list[Cut]:
         """Pieces of two lengths that take turns may be products and their reductions."""
         halves = (each for each in self.found if each.unequal and each.loop.best.multiplies.mean() > 0.4)
-        if not (cut := next((each.cut for each in halves if each.cut.clarity > _PLAIN), None)):
+        plain = (each.cut for each in halves if each.cut.clarity > _PLAIN and len(each.cut) > 6)
+        if not (cut := next(plain, None)):
             return []
         return [Cut(cut.starts[at:-1:2], cut.stops[at + 1 :: 2], cut.open_ends) for at in (0, 1)]
 

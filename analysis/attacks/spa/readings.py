@@ -172,9 +172,8 @@ def _exponents(
         last = (1 - _LAST_SQUARE if multiplies[-1] else _LAST_SQUARE) * (_FIXED if fixed else 1)
         if loop.lengths[1] < _QUICK * loop.lengths[0]:  # from the right, a small base does not stay small
             last *= 0.05
-        if not loop.uneven and unusual(
-            sequence.start + int(multiplies[0])
-        ):  # its first square is of the base
+        # Its first square is of the base, and never of 1.
+        if not loop.uneven and unusual(sequence.start + int(multiplies[0])):
             last *= _ODD_SQUARE
         yield number, last * (_LOOKS[loop.uneven][int(odd)] if multiplies[0] else 1), fixed
         if not multiplies[0] and (long or ((room or loop.uneven) and not before)):

@@ -54,7 +54,8 @@ def _sure(finding: Finding) -> str:
     odds = np.append(np.abs(loop.odds(loop.best))[1:-1], np.full(_LAST + 1, np.inf))
     sure = np.append(True, odds > _SURE[finding.style.spaced])[: len(marked)]
     start, stop = best_interval(np.where(sure, 1.0, -len(sure)))
-    return _bits(np.trim_zeros(marked[start:stop], "b"), finding.style)
+    marked = np.trim_zeros(marked[start:stop], "b")
+    return _bits(marked, finding.style) if len(marked) else ""
 
 
 def endings(finding: Finding) -> list[str]:
