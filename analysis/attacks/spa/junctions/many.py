@@ -46,7 +46,7 @@ def long_loop(junctions: Junctions, family: list[Labelling]) -> CutLoop:
         ]
     )
     found, central, options = compare(junctions, examples, checked), np.isin(checked, core), []
-    shifts = by_operands(junctions, family) if junctions.exact else np.zeros(len(family))
+    shifts = by_operands(junctions, family) if junctions.exact and len(family) > 1 else np.zeros(len(family))
     for labelling, shift in zip(family, shifts, strict=True):
         kinds = kinds_of(labelling.multiplies)
         recurs, zone = found.recurring(kinds[examples], kinds[checked], central, _ON_ONE)
