@@ -2,7 +2,8 @@
 
 A source defines `void NAME(uint8_t *r, const uint8_t *x, const uint8_t *d)`, with x and r little-endian and d
 big-endian. It is compiled for each key, with N (the modulus's bytes), NP and NP16 (-1/n modulo 2^8 and 2^16),
-and MODULUS and R_SQUARED (lists of bytes, lowest first). $LEAKLAB_TRACE_CACHE keeps traces, if set.
+and MODULUS, R_SQUARED and Barrett's RECIPROCAL (lists of bytes, lowest first). $LEAKLAB_TRACE_CACHE keeps
+traces, if set.
 """
 
 import hashlib
@@ -16,14 +17,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.signal import butter, sosfilt
 
 import leaklab
-from leaklab.capture import Acquisition, SimulatorBench, trace_of
+from leaklab.capture import Acquisition, SimulatorBench, run_trial
 from leaklab.firmware import architecture_of, find_chip
 
 SHARED = Path(os.environ.get("LEAKLAB_SHARED", Path(__file__).parent.parent.parent / "shared"))
 TEXTBOOK = SHARED / "cases/exponentiations.c"
-LOOPS = Path(__file__).with_name("loops.c")
+LOOPS, STYLES = (Path(__file__).with_name(each) for each in ("loops.c", "styles.c"))
+POINTS = "dbladd"  # the one function whose result is no power
 WANDER = 500  # samples after which a drifting clock has forgotten its rate
 
 Samples = NDArray[Any]
@@ -75,16 +78,19 @@ def record(
         if kept.exists():
             return np.load(kept), key
     size = program.bits // 8
-    values = {
-        "x": Random(seed).randrange(2, key.n).to_bytes(size, "little"),
-        "d": (key.d if exponent is None else exponent).to_bytes(size, "big"),
-    }
+    x, d = Random(seed).randrange(2, key.n), key.d if exponent is None else exponent
+    values = {"x": x.to_bytes(size, "little"), "d": d.to_bytes(size, "big")}
+    blocks: list[Samples] = []
     with tempfile.TemporaryDirectory() as scratch:
         image = compiled(program, key.n, Path(scratch, "program.elf"))
         call = f"{program.function}(r=output:{size}, x=random:{size}, d=secret:{size})"
         subject = leaklab.load_firmware(image, target=program.target, call=call).with_values(values)
         bench.program(subject.image)
-        samples = trace_of(bench, subject.fixed_trial(seed), Acquisition(samples_per_cycle=rate, seed=seed))
+        acquisition = Acquisition(samples_per_cycle=rate, seed=seed)
+        run = run_trial(bench, subject.fixed_trial(seed), acquisition, blocks.append)
+    if program.function != POINTS and run.output != pow(x, d, key.n).to_bytes(size, "little"):
+        raise ArithmeticError(f"{program} does not compute the power, with seed {seed}")
+    samples = np.concatenate(blocks)
     if kept:
         kept.parent.mkdir(parents=True, exist_ok=True)
         np.save(kept, samples)
@@ -97,12 +103,17 @@ def compiled(program: Program, n: int, image: Path) -> Path:
         "N": size,
         "NP": pow(-n, -1, 1 << 8),
         "NP16": f"{pow(-n, -1, 1 << 16)}u",
-        "MODULUS": ",".join(map(str, n.to_bytes(size, "little"))),
-        "R_SQUARED": ",".join(map(str, pow(2, 16 * size, n).to_bytes(size, "little"))),
+        "MODULUS": _listed(n, size),
+        "R_SQUARED": _listed(pow(2, 16 * size, n), size),
+        "RECIPROCAL": _listed((1 << 16 * size) // n, size + 2),
     }
     flags = [*program.options.split(), *(f"-D{name}={value}" for name, value in defines.items())]
     architecture_of(chip).toolchain.compile(chip, [*flags, str(program.source), "-o", str(image)])
     return image
+
+
+def _listed(number: int, size: int) -> str:
+    return ",".join(map(str, number.to_bytes(size, "little")))
 
 
 def padded(samples: Samples, seed: int, share: float = 0.3) -> Samples:
@@ -128,3 +139,17 @@ def jittered(samples: Samples, seed: int, percent: float) -> Samples:
     rates = 1 + np.random.default_rng(seed).normal(0, percent / 100, len(samples) // WANDER)
     cycles = np.cumsum(np.repeat(rates.clip(0.3), WANDER))
     return samples[(cycles * (len(samples) - 1) / cycles[-1]).astype(np.intp)]
+
+
+def filtered(samples: Samples, seed: int) -> Samples:
+    """Through a probe that passes neither the mean power nor the sharpest edges."""
+    low, high = np.random.default_rng(seed).uniform((0.005, 0.4), (0.03, 0.8))
+    return sosfilt(butter(2, (low, high), "band", output="sos"), samples - samples.mean()).astype(np.float32)
+
+
+def interrupted(samples: Samples, seed: int) -> Samples:
+    """One handler runs at three places, each time for up to 1% of the trace."""
+    rng = np.random.default_rng(seed)
+    handler = rng.normal(samples.mean(), samples.std(), rng.integers(30, 31 + len(samples) // 100))
+    first, *others = np.split(samples, np.sort(rng.integers(len(samples), size=3)))
+    return np.concatenate([first, *(part for each in others for part in (handler, each))], dtype=np.float32)

@@ -1,6 +1,6 @@
 """How often SPA reads an exponent, refuses, or is wrong, and whether its probabilities can be believed.
 
-python -m benchmarks.spa_success [--keys 1] [--seed 801] [--plot docs/images/spa-success.png]
+python -m benchmarks.spa_success [--keys 1] [--seed 901] [--plot docs/images/spa-success.png]
 
 Every trace has a fresh key. Programs take turns at the compiler's options, the chips, the models and the
 disturbances, and the seed shifts the turns. SPA is told the direction only where that is right to left.
@@ -23,7 +23,21 @@ from leaklab.analysis.plots.canvas import BLUE, GREY, canvas, save_figure
 from leaklab.capture import Acquisition, trace_of
 from leaklab.firmware.errors import SpecError
 
-from .implementations import LOOPS, TEXTBOOK, Key, Program, Samples, jittered, noisy, padded, record
+from .implementations import (
+    LOOPS,
+    POINTS,
+    STYLES,
+    TEXTBOOK,
+    Key,
+    Program,
+    Samples,
+    filtered,
+    interrupted,
+    jittered,
+    noisy,
+    padded,
+    record,
+)
 
 UPWARD = ("rtl", "shifting", "upward")
 OPTIONS = ("-O1", "-Os", "-O2")
@@ -50,7 +64,7 @@ PROGRAMS = {
         *((LOOPS, name, 32, "-DNATIVE") for name in ("from_top", "shifting", "upward")),
         (LOOPS, "from_top", 32, "-DSERIAL"),
     ],
-    "double-and-add": [(TEXTBOOK, "dbladd", 64, "")],
+    "double-and-add": [(TEXTBOOK, POINTS, 64, "")],
     "sliding window": [
         (TEXTBOOK, "slide", 128, ""),
         (LOOPS, "sliding", 128, "-DWIDTH=3 -DSQUARE"),
@@ -69,6 +83,22 @@ DISTURBANCES: tuple[Callable[[Samples, int], Samples], ...] = (
     lambda samples, seed: samples[1 + seed % 8 :],
     partial(noisy, ratio=1),
     partial(jittered, percent=2),
+)
+OTHERS = (
+    *(("other loops", name, "") for name in ("draining", "flagged", "dispatched", "atomic")),
+    *(
+        ("Barrett, division", name, own)
+        for name in ("draining", "flagged")
+        for own in ("-DBARRETT", "-DDIVISION")
+    ),
+    *(("nearly regular", name, "") for name in ("copying", "thrifty")),
+)
+RATES = (1, 3, 1, 5)  # samples a cycle
+RIGS: tuple[Callable[[Samples, int], Samples], ...] = (
+    *DISTURBANCES[:2],
+    filtered,
+    interrupted,
+    partial(noisy, ratio=0.7),
 )
 OURS = (
     ("", 128, DISTURBANCES[0]),
@@ -112,7 +142,7 @@ def users_code(seed: int) -> Iterator[Case]:
             samples, key = run(program)
         except SpecError:  # avr-gcc 5.4 misjudges the reach of a branch in one of them
             samples, key = run(program := replace(program, options=f"-O1 {defines}"))
-        name, point = f"{program} {model} {turn % len(DISTURBANCES)}", function == "dbladd"
+        name, point = f"{program} {model} {turn % len(DISTURBANCES)}", function == POINTS
         direction = "right-to-left" if function in UPWARD else None
         disturbed = DISTURBANCES[turn % len(DISTURBANCES)](samples, turn)
         yield Case(group, name, disturbed, key.d | point << bits - 1, None if point else key, direction)
@@ -132,6 +162,16 @@ def users_code(seed: int) -> Iterator[Case]:
             None,
             "right-to-left" if turn % 2 else None,
         )
+
+
+def other_styles(seed: int) -> Iterator[Case]:
+    for turn, (group, function, defines) in enumerate(OTHERS, seed * _TURNS):
+        target, model = CHIPS[turn % len(CHIPS)]
+        bits, rate = (32, 1) if "DIVISION" in defines else (64, RATES[turn % len(RATES)])
+        program = Program(STYLES, function, bits, target, f"{OPTIONS[turn % len(OPTIONS)]} {defines}")
+        samples, key = record(program, turn, leaklab.open_bench(model=model).model, rate=rate)
+        disturbed = RIGS[turn % len(RIGS)](samples, turn)
+        yield Case(group, f"{program} {model} x{rate} {turn % len(RIGS)}", disturbed, key.d, key)
 
 
 def our_firmware(seed: int) -> Iterator[Case]:
@@ -183,13 +223,13 @@ def attack(case: Case) -> Outcome:
 
 
 def outcomes_of(seed: int) -> list[Outcome]:
-    return [attack(case) for source in (users_code, our_firmware) for case in source(seed)]
+    return [attack(case) for source in (users_code, our_firmware, other_styles) for case in source(seed)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keys", type=int, default=1, help="fresh keys for each program")
-    parser.add_argument("--seed", type=int, default=801, help="those up to 800 served in development")
+    parser.add_argument("--seed", type=int, default=901, help="those up to 900 served in development")
     parser.add_argument("--each", action="store_true", help="print every trace's outcome")
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()

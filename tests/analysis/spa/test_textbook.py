@@ -1,12 +1,11 @@
 """Code as users write it, with one routine for squares and multiplications."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 import leaklab
-from benchmarks.implementations import LOOPS, Program, jittered, noisy, padded, record
+from benchmarks.implementations import LOOPS, STYLES, Program, jittered, noisy, padded, record
 from leaklab.analysis import spa
 
 
@@ -195,7 +194,7 @@ def test_conversions_are_not_taken_for_a_first_pass_from_the_right():
     ],
 )
 def test_rows_that_are_all_alike_but_the_last_are_no_regular_window(bits, target, options, model):
-    program = Program(Path(__file__).with_name("interleaved.c"), "thrifty", bits, target, options)
+    program = Program(STYLES, "thrifty", bits, target, options)
     assert spa(record(program, 1, leaklab.open_bench(model=model).model)[0]).loop != "regular"
 
 
