@@ -18,7 +18,7 @@ from ...signal.samples import one_trace
 from .confirm import Confirmation, confirm
 from .finding import EXPECTED, READABLE, CutFinding, Finding
 from .grammar import Algorithm, Direction, passes_of, style_of
-from .junctions.passes import branches, keeps_time, resumes
+from .junctions.passes import branches, has_table, out_of_time, resumes
 from .readings import Reading
 from .result import Bit, Candidate, Operation, SpaResult
 from .rows import Rows
@@ -31,6 +31,7 @@ _REGULAR = 0.7  # and from which a loop is called regular
 _CANDIDATES = 8
 _SHOWN = 0.99  # the probability from which a bit counts as known
 _PASSES = 12  # fewer that are even may be a pattern that somebody typed
+_BRANCHES = 0.25  # of its passes: in so many a window that branches is out of time, at one place or two
 _LONGEST = 1 << 15  # bits
 _SHORTEST = 0.4  # of the modulus's bits, for a private exponent; under CRT it has half
 _ALIASES = {
@@ -107,9 +108,10 @@ def _groups(finding: Finding, window: Finding) -> bool:
     the two halves of a byte."""
     if finding.style.name != "regular" or finding.style.width > 1 or not isinstance(window, CutFinding):
         return False
-    whole = window.style.name == "regular" and window.odds > EXPECTED and not window.rows
-    passes = finding.loop.lengths.sum() / (window.loop.lengths @ [window.style.width, 1])
-    return bool(whole and window.has_table and min(abs(passes - 1), abs(passes - 2)) < 0.05)
+    width = window.style.width
+    whole = window.style.name == "regular" and width > 1 and window.odds > EXPECTED and not window.rows
+    passes = finding.loop.lengths.sum() / (window.loop.lengths @ [width, 1])
+    return bool(whole and min(abs(passes - 1), abs(passes - 2)) < 0.05 and has_table(window.loop, width))
 
 
 def _choice(name: str | None, what: str, known: tuple[str, ...]) -> Any:
@@ -215,7 +217,8 @@ def _unreadable(result: SpaResult, best: Finding, certainty: float) -> SpaResult
         return _in_doubt(
             result, f"the loop is nearly regular ({shape}), but its passes differ, perhaps with the secret"
         )
-    if width == 1 and not keeps_time(loop):
+    late = np.sort(out_of_time(loop, width))
+    if late[-1] > 0 if width == 1 else late[-1] > _BRANCHES > 3 * late[-3]:
         return _in_doubt(
             result,
             f"the loop is nearly regular ({shape}), but its passes vary in length, by a branch or jitter",

@@ -53,7 +53,7 @@ class Cuts:
                 return True
         # A faint cut is mostly a chance grouping of operations, so its turn comes last.
         faint = [each for each in self.seen if _FAINTEST < each.clarity <= CLEAR]
-        for cut in self.pairs() + sorted(faint, key=lambda each: -each.clarity):
+        for cut in list(self.wholes()) + sorted(faint, key=lambda each: -each.clarity):
             if not (self.grouped or any(each.convincing for each in self.found)):
                 self.add(cut)
         # Fainter ones count only if they can be followed to the sample, which no chance grouping can.
@@ -64,13 +64,17 @@ class Cuts:
         regular = any(each.style.name == "regular" and each.odds > 7 for each in self.found)
         return regular or bool(self.grouped)
 
-    def pairs(self) -> list[Cut]:
-        """Pieces of two lengths that take turns may be products and their reductions."""
+    def wholes(self) -> Iterator[Cut]:
+        """Pieces that take turns may be parts of operations: rows of products, or products and their
+        reductions."""
+        for each in (each for each in self.found if each.rows):
+            stops = each.loop.edges[each.loop.best.start + 1 + np.flatnonzero(each.loop.best.multiplies)]
+            yield Cut(stops[:-1], stops[1:], each.cut.open_ends)
+            break
         halves = (each for each in self.found if each.unequal and each.loop.best.multiplies.mean() > 0.4)
         plain = (each.cut for each in halves if each.cut.clarity > _PLAIN and len(each.cut) > 6)
-        if not (cut := next(plain, None)):
-            return []
-        return [Cut(cut.starts[at:-1:2], cut.stops[at + 1 :: 2], cut.open_ends) for at in (0, 1)]
+        if cut := next(plain, None):
+            yield from (Cut(cut.starts[at:-1:2], cut.stops[at + 1 :: 2], cut.open_ends) for at in (0, 1))
 
     def shortest(self) -> float:
         """The shortest period that is still worth a cut."""

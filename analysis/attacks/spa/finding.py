@@ -10,11 +10,11 @@ import numpy as np
 
 from ...segmentation.operations import Cut
 from ...signal.arrays import Flags
-from .grammar import Direction, Style, intervals
+from .grammar import Direction, Style
 from .junctions.anchors import FEW
 from .junctions.halves import halves_of
 from .junctions.loop import CutLoop
-from .junctions.passes import may_be_rows
+from .junctions.passes import has_table, one_routine
 from .loop import Loop
 from .readings import Reading
 from .timed.loop import TimedLoop
@@ -199,15 +199,8 @@ class CutFinding(Finding):
         loop, width = self.loop, self.style.width
         if self.style.name not in ("regular", "uneven") or width < 2:
             return False
-        return loop.differ > _ROWS or loop.spread > _ONE_LENGTH or may_be_rows(loop, width)
-
-    @property
-    def has_table(self) -> bool:
-        """Whether about as many operations come before a fixed window's first pass as make its table."""
-        width, best = self.style.width, self.loop.best
-        first = np.flatnonzero(best.multiplies)[np.argmax(intervals(best.multiplies) == width)] - width
-        before = np.sum(self.loop.routine[: best.start] > 0) + first
-        return bool(width > 1 and (1 << width) - 2 <= before <= (2 << width) + 4)
+        plain = one_routine(loop, width) or has_table(loop, width)
+        return loop.differ > _ROWS or loop.spread > _ONE_LENGTH or not plain
 
     @property
     def passes(self) -> float:

@@ -17,6 +17,8 @@ _FRAMED = 0.05  # of an operation: by so much a trigger misses its end
 _SHORT = 0.07  # of an operation
 _DRAWN = 0.2  # by so much a few in a row are longer or shorter, where a cut is out of step
 _USUAL = 4.0  # log odds that an operation runs the loop's code
+_LAST = 24  # operations of each class, by which the usual power is known
+_ODDITY = 3.3  # standard deviations, and more where those are few
 
 
 @dataclass(frozen=True)
@@ -83,8 +85,31 @@ class Loop:
         return np.zeros(len(sequence.multiplies) - 1, bool)
 
     def unusual(self, at: int) -> bool:
-        """Whether an operation looks as if it worked on 1."""
+        """Whether an operation does not quite run the loop's code, as on an operand of 1."""
         return bool(self.routine[at] < _USUAL)
+
+    @cached_property
+    def off_level(self) -> Flags:
+        """Pieces that draw other power than the last squares do, and than the last multiplications. Code that
+        keeps time is the same on an operand of 1, but nearly all its words are 0."""
+        level, starts, stops = (
+            self.source.scales.level(self.lengths.min(), 8),
+            self.edges[:-1],
+            self.edges[1:],
+        )
+        # One that is too long has other code on the side away from the loop's middle.
+        extra = (stops - starts - self.lengths.max()).clip(0)
+        early = np.arange(len(extra)) < (self.best.start + self.best.stop) / 2
+        places = np.linspace(starts + extra * early, stops - extra * ~early, 17)[[1, -2]] / level.step
+        sums = np.append(0, np.cumsum(level.frames, dtype=float))
+        first, last = np.interp(places, np.arange(len(sums)), sums)
+        powers, marked = (last - first) / (places[1] - places[0]).clip(1e-9), self.best.multiplies[3:-1]
+        squares, others = (powers[self.best.span][3:-1][each][-_LAST:] for each in (~marked, marked))
+        if len(squares) < 4:
+            return np.zeros(len(powers), bool)
+        usual = squares.mean(), (others if len(others) else squares).mean()
+        limit = (_ODDITY + 12 / len(squares)) * squares.std(ddof=1)
+        return np.abs(powers[:, None] - usual).min(axis=1) > limit
 
     def offset_at(self, end: int) -> float:
         """By how many samples the operation at this end may really reach farther than its edges say."""

@@ -7,8 +7,8 @@ So every way to begin and end is weighed, by how its junctions fit and by how su
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from functools import cache, lru_cache
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +34,8 @@ _LOOKS = (
     (0.3, 3.0),
 )  # how much likelier if it looks usual, and if not; and if time follows the data
 _ODD_SQUARE = 0.04  # a first square looks unusual, though it does not work on 1
+_MISPLACED = 0.1  # an operation of the loop draws the power of a conversion
+_SHOWS = 0.8  # a loop starts from 1 if 1 is converted before it, and else from the base
 _BEFORE = (0.55, 0.15, 0.12, 0.04, 0.02)  # so many operations of other work come before the loop
 _AFTER = (
     (0.9, 0.06, 0.02, 0.01),
@@ -74,7 +76,7 @@ def readings_of(
             each._replace(start=each.start + part.start)
             for each in likeliest_sequences(likelihoods, likelihoods)
         ]
-    unusual, first = cache(loop.unusual), sequences[0].score if sequences else 0
+    first = sequences[0].score if sequences else 0
     # If the likeliest labels give out before the operations do, those that go on are in doubt too.
     failing = bool(sequences) and _goes_on(loop, sequences[0])
     for sequence in (each for each in sequences[:_SEQUENCES] if each.score > first - _HOPELESS):
@@ -88,6 +90,7 @@ def readings_of(
             * endings[min(after, 3)]
             * 0.6 ** max(0, after - 3)
         )
+        weight *= _MISPLACED ** _misplaced(loop, sequence)
         if not sequence.multiplies.any():  # a power of two is no likelier than the number after it
             weight /= 2 * len(sequence.multiplies)
         beyond, sound = (
@@ -96,7 +99,7 @@ def readings_of(
         )
         joined = 0 if bits else _JOINED * loop.seams(sequence).any()
         for way in [direction] if direction else _DIRECTIONS:
-            for exponent, prior, size in _exponents(loop, sequence, way, before, unusual):
+            for exponent, prior, size in _exponents(loop, sequence, way, before):
                 length = exponent.bit_length()
                 odd = _ODD[way] if length > _TYPED else min(_ODD[way], 0.8)
                 prior *= weight / (1 + beyond) * _DIRECTIONS[way] * (odd if exponent & 1 else 1 - odd)
@@ -142,6 +145,19 @@ def _fitting(loop: Loop, sequence: Sequence) -> Iterator[int]:
         yield round(count) if abs(count - round(count)) < _FILLED and count < _CONVERSIONS else 0
 
 
+def _misplaced(loop: Loop, sequence: Sequence) -> int:
+    """How many of its ends look like conversions. A loop that has left 1 behind does not come back to it."""
+    off = loop.off_level[sequence.span]
+    return int(np.any(off[1:4] & ~off[:-1][:3])) + int(off[-1] and not off[-2])
+
+
+def _converts_one(loop: Loop, sequence: Sequence) -> float:
+    """Whether an operation before the loop works on 1: 1 or 0, or a half if that would not show. The
+    conversion after it always does."""
+    off = loop.off_level & loop.works & ~loop.slivers
+    return 1.0 if off[: sequence.start][-3:].any() else 0.0 if off[sequence.stop :][:1].any() else 0.5
+
+
 def _beyond(loop: Loop, sequence: Sequence, bare: float) -> float:
     """The odds that the trace cuts the loop short. Its first and last operations would then be whole by
     chance alone, and with a trigger they are. And nothing would follow it, which is otherwise as likely as
@@ -161,10 +177,11 @@ def _beyond(loop: Loop, sequence: Sequence, bare: float) -> float:
 
 
 def _exponents(
-    loop: Loop, sequence: Sequence, direction: Direction, before: int, unusual: Callable[[int], bool]
+    loop: Loop, sequence: Sequence, direction: Direction, before: int
 ) -> Iterator[tuple[int, float, int]]:
     """What the operations may mean: an exponent, its prior, and the loop's length if that is fixed."""
-    multiplies, room, odd = sequence.multiplies, bool(sequence.start), unusual(sequence.start)
+    multiplies, room, odd = sequence.multiplies, bool(sequence.start), loop.unusual(sequence.start)
+    off = loop.off_level[sequence.span]
     number, passes = number_of(multiplies, direction)
     long = room and loop.stretches(sequence._replace(multiplies=multiplies[:1]))[0] > _MERGED
     if direction == "right-to-left":
@@ -173,9 +190,10 @@ def _exponents(
         if loop.lengths[1] < _QUICK * loop.lengths[0]:  # from the right, a small base does not stay small
             last *= 0.05
         # Its first square is of the base, and never of 1.
-        if not loop.uneven and unusual(sequence.start + int(multiplies[0])):
+        square = int(multiplies[0])
+        if not loop.uneven and (loop.unusual(sequence.start + square) or off[square]):
             last *= _ODD_SQUARE
-        yield number, last * (_LOOKS[loop.uneven][int(odd)] if multiplies[0] else 1), fixed
+        yield number, last * (max(_LOOKS[loop.uneven][odd], off[0]) if multiplies[0] else 1), fixed
         if not multiplies[0] and (long or ((room or loop.uneven) and not before)):
             yield number | 1, last * (1 if long else _BY_ONE * (2.5 if loop.uneven else 0.5)), fixed
         if room and not before:
@@ -183,9 +201,12 @@ def _exponents(
     elif multiplies[0]:
         yield number, _BARE_MULTIPLY[room], 0
     else:
-        from_one = _FROM_ONE[min(before, 3)]
-        from_top = (1 - from_one) * (_ODD_SQUARE if odd or long else 1)
-        from_one = max(from_one, 0.15) if odd or long else from_one
+        from_one, odd = _FROM_ONE[min(before, 3)], odd or long or off[0]
+        from_top = (1 - from_one) * (_ODD_SQUARE if odd else 1)
+        from_one = max(from_one, 0.15) if odd else from_one
+        converted = _converts_one(loop, sequence) if before else 0.5
+        from_one *= 2 * (_SHOWS * converted + (1 - _SHOWS) * (1 - converted))
+        from_top *= 2 * (_SHOWS * (1 - converted) + (1 - _SHOWS) * converted)
         # The lowest bit has a prior of its own, however rare the other ones are.
         rate = multiplies.sum() / (passes + 1) if multiplies[-1] and passes > _TYPED else 1
         from_top, from_one = from_top / rate, from_one / rate

@@ -4,6 +4,7 @@ Divided clocks and interleaved converters add a pattern whose period is a power 
 of one length in turns, and would make classes of them.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,16 +35,20 @@ class Rows:
         return Rows(self.trace, self.scales, (start + spare, stop - spare))
 
     def read(self, starts: Integers, width: int, step: int) -> Signal:
-        """A row of `width` frames from each start, with `step` samples to a frame: a power of two."""
+        """A row of `width` frames from each start, with `step` samples to a frame."""
         hum = self._hum(step)
         return self._raw(starts, width, step) - hum[(starts[:, None] + np.arange(width)) & len(hum) - 1]
 
     def _hum(self, step: int) -> Signal:
         if step not in self._hums:
-            period, turns = _HUM // step, (self.busy[1] - self.busy[0]) // _HUM // 2
+            period = _HUM // math.gcd(_HUM, step)  # in frames
+            first, turns = (
+                self.busy[0] // (period * step),
+                (self.busy[1] - self.busy[0]) // (2 * period * step),
+            )
             hum = np.zeros(1)
             if period > 1 and turns > 8:
-                frames = self._raw(np.array([self.busy[0] // _HUM * period]), 2 * turns * period, step)
+                frames = self._raw(np.array([first * period]), 2 * turns * period, step)
                 early, late = np.fft.rfft(frames.reshape(2, turns, period).mean(axis=1))
                 # Of each frequency, as much as both halves agree on.
                 mean, error = (early + late) / 2, np.median(np.abs(early - late) ** 2) / 4

@@ -26,6 +26,7 @@ _COMMON = 0.12  # of them take each of two times, at least
 _PAIRS = 6  # of operations that are compared, at most
 _SAMPLES = 1 << 20  # and in so many samples of each class
 _CYCLES = 512  # in an operation, from which they are taken as frames
+_RATE = 8  # samples a cycle, at most, by which that is known
 
 
 class _Backwards(Samples):
@@ -45,8 +46,9 @@ def junctions_at(source: Rows, cut: Cut, starts: Integers) -> Junctions | None:
     """None if what begins there is not all one routine."""
     times = np.diff(starts)
     twinned = times[np.sum(times[:, None] == times, axis=1) > 1]
-    cycle = int(np.gcd.reduce(np.append(twinned, 8)))  # if the scope runs on the target's clock
-    step = max(finest(source, cut), cycle if cut.period > _CYCLES * cycle else 1)
+    # A frame must divide the times, or its edges would meet like operations in turns, and make classes.
+    most = max(1.5 * finest(source, cut), min(_RATE, cut.period / _CYCLES))
+    step = max(each for each in range(1, int(most) + 1) if not np.any(twinned % each))
     late = _to_calls(source, starts, step)
     # Two routines share some code too, such as their reduction.
     some = (starts[middle(len(starts), SAMPLE // 2)] + max(0, late)) // step

@@ -216,7 +216,7 @@ class Junctions:
 
 
 def _read(source: Rows, anchors: Floats, width: int, step: int) -> Floats:
-    rows = source.read(np.round(anchors / step).astype(int) - width // 2, width, step)
+    rows = source.read((anchors / step + 0.5).astype(int) - width // 2, width, step)
     return rows - uniform_filter1d(rows, 4 * BLOCK + 1, axis=1)
 
 

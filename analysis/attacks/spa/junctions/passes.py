@@ -1,8 +1,10 @@
 """Whether the passes of a regular loop are passes, and alike. A ladder's order is the same if it branches."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from ....signal.arrays import Flags
+from ....signal.arrays import Flags, Floats
+from ..grammar import intervals
 from ..timed.examples import Examples
 from .classes import splits
 from .loop import CutLoop
@@ -10,7 +12,8 @@ from .loop import CutLoop
 _COUNTERS = (1, 2, 4, 8, 16, 32)  # passes after which the fetching of bits repeats
 _FEWEST = 24  # passes in which two kinds can be made out
 _TRIED = 4  # ways to split the passes, at each of their two junctions
-_LAST_ROW = 1.15  # of the others, at least
+_UNEQUAL = 1.08  # the ratio of two lengths, from which they tell routines apart
+_CALLS = 0.25  # of the code about a junction: the most in which two calls of one routine differ
 _LONGEST = 8192  # samples of an operation by which its time is taken
 
 
@@ -34,16 +37,16 @@ def branches(loop: CutLoop) -> bool:
     return any(abs(each - 0.5) > 0.4 for each in shares)
 
 
-def keeps_time(loop: CutLoop) -> bool:
-    """Whether each operation takes as long as one a fixed number of passes before it, as a counter alone
-    would have it. If not, there is a branch on data, or jitter in which one could hide."""
-    edges = loop.edges[loop.best.span][2:-1].round()
-    for starts in edges[::2], edges[1::2]:
+def out_of_time(loop: CutLoop, width: int) -> Floats:
+    """For each place in a pass, the share of its operations that do not take as long as one a fixed number of
+    passes before, as a counter alone would have it. Jitter and final subtractions move all places alike, and
+    a branch on the secret only some."""
+    edges, period = loop.edges[loop.best.span][2:-1].round(), width + 1
+    for starts in (edges[at::period] for at in range(period)):
         starts += Examples.of(loop.source, starts, min(loop.lengths.min(), _LONGEST), 1, 1).laid(starts)[1]
-    times = np.diff(edges)
-    return any(
-        np.array_equal(times[2 * each :], times[: -2 * each]) for each in _COUNTERS if 4 * each < len(times)
-    )
+    times = np.diff(edges)[: (len(edges) - 1) // period * period].reshape(-1, period)
+    lags = (each for each in _COUNTERS if 2 * each < len(times))
+    return min((np.mean(times[lag:] != times[:-lag], axis=0) for lag in lags), key=np.sum)
 
 
 def resumes(loop: CutLoop, width: int) -> bool:
@@ -54,15 +57,29 @@ def resumes(loop: CutLoop, width: int) -> bool:
     return bool(recurring >= 3 or (unfinished and np.sum(loop.routine[best.stop :] > 0) >= width))
 
 
-def may_be_rows(loop: CutLoop, width: int) -> bool:
-    """Whether a fixed window's passes may be products of a few words. Their rows are alike too, and the last
-    is much longer. But that pattern holds from the first product on, where a window has its table."""
-    lengths, period = np.diff(loop.edges), width + 1
-    own = lengths[loop.best.span]
-    usual = np.array([np.median(own[len(own) // 4 :][: 16 * period][at::period]) for at in range(period)])
-    if usual.max() < _LAST_ROW * usual.min():
-        return False
-    long = np.flatnonzero(lengths > np.sort(usual)[-2:].mean())
-    in_turn = np.flatnonzero(np.diff(long) == period)
-    first = long[in_turn[0]] if len(in_turn) else 0
-    return bool(np.sum(loop.routine[: first + 1] > 0) < (1 << width) - 2)
+def has_table(loop: CutLoop, width: int) -> bool:
+    """Whether about as many operations come before a fixed window's first pass as make its table. The rows of
+    short products are alike too, but for the last, and that pattern holds from the first product on."""
+    marked, lengths, period = loop.best.multiplies, np.diff(loop.edges), width + 1
+    first = loop.best.start + np.flatnonzero(marked)[np.argmax(intervals(marked) == width)] - width
+    usual = _usual_pass(loop, period)
+    if usual.max() > _UNEQUAL * usual.min():  # labels may give out where the lengths go on
+        turns = np.array([np.roll(usual, each) for each in range(period)])
+        misses = np.abs(sliding_window_view(lengths, period)[:, None] / turns - 1).max(axis=2).min(axis=1)
+        first = min([first, *np.flatnonzero(misses < (usual.max() / usual.min() - 1) / 3)[:1]])
+    return bool(
+        (1 << width) - 2 - period // 2 <= np.sum(loop.routine[: max(0, first)] > 0) <= (2 << width) + 4
+    )
+
+
+def one_routine(loop: CutLoop, width: int) -> bool:
+    """Whether all operations of a pass are so alike that none can be the last row of a product."""
+    usual = _usual_pass(loop, width + 1)
+    return bool(usual.max() < _UNEQUAL * usual.min() and loop.differ < _CALLS)
+
+
+def _usual_pass(loop: CutLoop, period: int) -> Floats:
+    lengths = np.diff(loop.edges)[loop.best.span]
+    return np.array(
+        [np.median(lengths[len(lengths) // 4 :][: 16 * period][at::period]) for at in range(period)]
+    )

@@ -31,7 +31,6 @@ _BRIEF = 0.6  # of a square: no conversion is so quick
 _AKIN = 0.97  # the probability of a short multiplication that runs a square's code
 _ALONE = 0.85  # and of a lone one
 _CONVERSION = 0.5  # the density of a small miss, as a conversion can pass for the end of an operation
-_ODDITY = 4.0  # standard deviations
 
 
 @dataclass(frozen=True)
@@ -39,22 +38,6 @@ class TimedLoop(Loop):
     share: float  # the probability that the two routines are a square and a multiplication
     open_start: bool  # the trace starts within an operation
     miss: float  # of the first operation: so much too little or too much, if the last one is whole
-
-    def unusual(self, at: int) -> bool:
-        """Constant-time code on 1 is the same code, but draws other power than the last squares do."""
-        others = self.best.start + np.flatnonzero(~self.best.multiplies)
-        if super().unusual(at) or len(others := others[others > at + 2][-CHECKED:]) < 3:
-            return super().unusual(at)
-        level, chosen = self.source.scales.level(self.lengths.min(), 8), np.append(at, others)
-        places = (
-            np.linspace(self.edges[chosen], self.edges[chosen + 1], 33, axis=1)[:, [1, 8, 16, 24, 31]]
-            / level.step
-        )
-        sums = np.append(0, np.cumsum(level.frames, dtype=float))
-        own, *rest = np.diff(np.interp(places, np.arange(len(sums)), sums)) / np.diff(places)
-        return bool(
-            np.median(np.abs(own - np.median(rest, axis=0))) > _ODDITY * np.std(rest, axis=0, ddof=1).mean()
-        )
 
     def framing(self, spare: float, end: int) -> float:
         """The last operation is whole by its making, so it is the first that tells."""
