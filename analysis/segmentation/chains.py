@@ -15,6 +15,9 @@ from ..signal.decimation import Signal
 _TOLLS = np.array([2.0, 0.0, 2.0, 5.0, 25.0], np.float32)
 _CEILING = 8.0  # of one frame's cost: four standard deviations
 _LEAST_STD = 0.15  # of the frames' own; a state that is sharper lets the data break a run
+_TRAINING = 64  # operations
+_ROUNDS = 2
+_HANDICAP = 0.4
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,13 @@ class Frames:
     def __getitem__(self, part: slice) -> "Frames":
         return Frames(self.values[part], self.background[part])
 
+    def shape_of(self, starts: Floats, stops: Floats) -> tuple[Floats, float]:
+        """The mean of these pieces, each stretched to their usual length; and their spread about it."""
+        starts, lengths = starts[: 4 * _TRAINING], (stops - starts)[: 4 * _TRAINING]
+        places = starts[:, None] + lengths[:, None] * np.linspace(0, 1, round(np.median(lengths)), False)
+        rows = np.interp(places, np.arange(len(self.values)), self.values)
+        return rows.mean(axis=0), 1.2 * np.sqrt(rows.var(axis=0).mean())
+
 
 @dataclass(frozen=True)
 class Chains:
@@ -53,6 +63,21 @@ class Chains:
     @property
     def firsts(self) -> Integers:
         return np.cumsum(self.lengths) - self.lengths
+
+    def apart(self) -> list["Chains"]:
+        """Each by itself."""
+        means, stds = (np.split(each, self.firsts[1:]) for each in (self.means, self.stds))
+        return [Chains(*each, np.array([len(each[0])])) for each in zip(means, stds, strict=True)]
+
+    def trained(self, frames: Frames, middle: float, period: float) -> tuple["Chains", Frames]:
+        """On the operations about this frame. Unusual data must not end a run, so in the frames that it gives,
+        the background has to win by a part of what the chains usually do."""
+        chains, reach = self, round(_TRAINING / 2 * period)
+        excerpt = frames[max(0, round(middle) - reach) : round(middle) + reach]
+        for _ in range(_ROUNDS):
+            chains = chains.refitted(excerpt, chains.follow(excerpt))
+        handicap = _HANDICAP * max(0, float(np.mean(chains.gains(excerpt, chains.follow(excerpt)))))
+        return chains, Frames(frames.values, frames.background + handicap)
 
     def follow(self, frames: Frames) -> Integers:
         """Each frame's state on the likeliest path; -1 for the background."""

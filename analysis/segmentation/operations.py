@@ -25,10 +25,7 @@ _STATES = 96  # in an operation
 _MOST_FRAMES = 1 << 19  # where operations are many they get fewer states, to bound time and memory
 _MOTIFS = 12  # that are tried, at most two or four for each period
 _PAUSE = 2.3  # operations; a shorter stretch of background is an interrupt, or work on unusual data
-_HANDICAP = 0.4
 _SHORT = 1 << 17  # samples; so short a trace is cheap to cut, and its few operations need more tries
-_TRAINING = 64  # operations
-_ROUNDS = 2
 _STRETCH = 1.3  # one chain serves operations whose lengths are within this factor
 _NEAR = 0.1  # of an operation: about what a junction takes, and by what a run's end may miss it
 _MOST = 0.2  # of the trace: a cut with less may have missed most of its loop
@@ -136,22 +133,13 @@ def cut_at(scales: Decimation, marks: Floats) -> Cut | None:
     if period < 12 * step:
         return None
     frames = Frames.of(scales.frames(step), round(period / step))
-    marks, shapes, variance = marks / step - 0.5, [], []
-    for group in groups:
-        starts, lengths = marks[:-1][group][: _TRAINING * 4], np.diff(marks)[group][: _TRAINING * 4]
-        places = starts[:, None] + lengths[:, None] * np.linspace(0, 1, round(np.median(lengths)), False)
-        rows = np.interp(places, np.arange(len(frames.values)), frames.values)
-        shapes.append(rows.mean(axis=0))
-        variance.append(rows.var(axis=0).mean())
-    chains = Chains.of(_split(*shapes) if len(shapes) == 2 else shapes, 1.2 * np.sqrt(max(variance)))
-    reach = round(_TRAINING / 2 * period / step)
-    middle = round(marks[len(marks) // 2])
-    excerpt = frames[max(0, middle - reach) : middle + reach]
-    for _ in range(_ROUNDS):
-        chains = chains.refitted(excerpt, chains.follow(excerpt))
-    # Unusual data must not end a run, so the background has to win by a part of what the chains usually do.
-    handicap = _HANDICAP * max(0, float(np.mean(chains.gains(excerpt, chains.follow(excerpt)))))
-    path = chains.follow(replace(frames, background=frames.background + handicap))
+    marks = marks / step - 0.5
+    shapes, spreads = zip(
+        *(frames.shape_of(marks[:-1][each], marks[1:][each]) for each in groups), strict=True
+    )
+    chains = Chains.of(_split(*shapes) if len(shapes) == 2 else list(shapes), max(spreads))
+    chains, frames = chains.trained(frames, marks[len(marks) // 2], period / step)
+    path = chains.follow(frames)
     if not (path >= 0).any():
         return None
     starts, stops = _operations(chains, path)

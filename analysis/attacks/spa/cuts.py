@@ -19,6 +19,7 @@ from .junctions.classes import Labelling, label, shifted
 from .junctions.few import short_loop
 from .junctions.many import long_loop
 from .junctions.measuring import Junctions
+from .junctions.retracing import retraced
 from .junctions.splitting import passes_split
 from .rows import Rows, middle
 from .timed.search import settles, timed_findings
@@ -27,6 +28,7 @@ SHORT = 1 << 16  # samples; so short a trace is cheap to cut in every way
 
 _PLAIN, _FAINTEST = 0.9, 0.55  # of a motif
 _OFF = 0.12  # of an operation: a junction that lies farther from the boundary becomes the boundary
+_TWO = 0.05  # by so much the lengths of two routines differ
 _PROBE = 200  # pieces that are labelled first, where there are three times as many
 _MANY = 1500  # pieces; so many are cut in one way only
 _PRODUCTS = 8000  # of double-and-add, at most: those of 521 bits
@@ -113,6 +115,8 @@ class Cuts:
             return True
         if not any(map(_final, found)):
             found += self.examine(rows, cut, inner, len(cut) <= FEW, len(twins) % 2 == 1)
+        if found and not any(each.loop.sure and each.loop.forced < 3 for each in found):
+            found += self.retrace(max(found, key=lambda each: each.odds))
         if len(cut) > FEW + 2 and cut.clarity == 1 and not twins and not any(map(_final, found)):
             lost = not any(each.convincing for each in found)  # the calls may lie far from the boundaries
             if not lost or len(cut) <= 3 * _PROBE:
@@ -132,6 +136,15 @@ class Cuts:
             return []
         self.followed.append((cut, junctions))
         return self.labelled(cut, inner, junctions)
+
+    def retrace(self, finding: CutFinding) -> list[CutFinding]:
+        """With a chain for each routine, if it has two."""
+        loop = finding.loop
+        two = not loop.junctions.exact and (loop.bodies is not None or np.ptp(np.log(loop.lengths)) > _TWO)
+        if not (two and finding.convincing and (again := retraced(loop))):
+            return []
+        found = self.finding(finding.cut, finding.inner, again[0], [again[1]])
+        return [found] if found and found.convincing else []
 
     def examine(
         self, rows: Rows, cut: Cut, inner: float, wide: bool, forward: bool, turn: bool = True

@@ -111,6 +111,11 @@ class Loop:
         limit = (_ODDITY + 12 / len(squares)) * squares.std(ddof=1)
         return np.abs(powers[:, None] - usual).min(axis=1) > limit
 
+    @property
+    def early(self) -> float:
+        """The log odds that every mark is one operation early."""
+        return -math.inf
+
     def offset_at(self, end: int) -> float:
         """By how many samples the operation at this end may really reach farther than its edges say."""
         return 0.0

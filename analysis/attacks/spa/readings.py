@@ -79,7 +79,7 @@ def readings_of(
     first = sequences[0].score if sequences else 0
     # If the likeliest labels give out before the operations do, those that go on are in doubt too.
     failing = bool(sequences) and _goes_on(loop, sequences[0])
-    for sequence in (each for each in sequences[:_SEQUENCES] if each.score > first - _HOPELESS):
+    for sequence, ways in _weighed(loop, sequences, direction):
         before, after = _others(works[: sequence.start][::-1]), _others(works[sequence.stop :])
         if not part:
             before, after = map(max, (before, after), _fitting(loop, sequence))
@@ -98,7 +98,7 @@ def readings_of(
             _SLIP ** (int(loop.slips(sequence).sum()) + (not part and (failing or _amid(loop, sequence)))),
         )
         joined = 0 if bits else _JOINED * loop.seams(sequence).any()
-        for way in [direction] if direction else _DIRECTIONS:
+        for way in ways:
             for exponent, prior, size in _exponents(loop, sequence, way, before):
                 length = exponent.bit_length()
                 odd = _ODD[way] if length > _TYPED else min(_ODD[way], 0.8)
@@ -115,6 +115,20 @@ def readings_of(
     return [
         best[each]._replace(probability=sums[each]) for each in sorted(sums, key=lambda each: -sums[each])
     ]
+
+
+def _weighed(
+    loop: Loop, sequences: list[Sequence], direction: Direction | None
+) -> Iterator[tuple[Sequence, list[Direction]]]:
+    """The sequences that are worth it, each with the directions in which it can be read."""
+    ways = [direction] if direction else list(_DIRECTIONS)
+    for each in (each for each in sequences[:_SEQUENCES] if each.score > sequences[0].score - _HOPELESS):
+        yield each, ways
+        if "left-to-right" in ways and not each.multiplies[-1] and loop.early > -_HOPELESS:
+            yield (
+                Sequence(each.score + loop.early, each.start, np.roll(each.multiplies, 1)),
+                ["left-to-right"],
+            )
 
 
 def _amid(loop: Loop, sequence: Sequence) -> bool:

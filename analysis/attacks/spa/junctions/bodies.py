@@ -8,7 +8,7 @@ import math
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from ....signal.arrays import Floats, Integers
+from ....signal.arrays import Flags, Floats, Integers
 from ....signal.samples import standardised
 from ....signal.warp import BLOCK, costs, warp, warped
 from ..rows import middle
@@ -21,32 +21,31 @@ _EXAMPLES = 24  # of each class
 _FEWEST = 10
 _APART = 4.5  # standard deviations, from which the classes are two routines
 _TAILS = 6  # degrees of freedom
-_CHANCE = 2.0  # standard errors by which noise favours one labelling
 _SURE = 8.0  # nats
 
 
-def witnessed(junctions: Junctions, labelling: Labelling) -> Labelling | None:
-    """With what the bodies say as well. None if these classes are not two routines."""
+def witnessed(junctions: Junctions, labelling: Labelling) -> Labelling:
+    """With what the bodies say as well, if these classes are two routines."""
     marked, shortest = labelling.multiplies, float(np.quantile(junctions.lengths, 0.2))
     step = 1 << max(0, math.ceil(math.log2(shortest / _FRAMES)))
     width = int(0.9 * shortest / step) // BLOCK * BLOCK
-    if min(marked.sum(), np.sum(~marked)) < _FEWEST or width < 4 * BLOCK:
-        return None
+    if labelling.bodies is not None or min(marked.sum(), np.sum(~marked)) < _FEWEST or width < 4 * BLOCK:
+        return labelling
     band = max(BLOCK, width // 12)
     starts = ((junctions.edges[:-1] + 0.04 * shortest) / step).astype(int) - band
     rows = junctions.source.read(starts, width + 2 * band, step)
     rows -= uniform_filter1d(rows, 4 * BLOCK + 1, axis=1)
     classes = np.flatnonzero(~marked), np.flatnonzero(marked)
     misfits = np.array([_misfits(rows, each[middle(len(each), _EXAMPLES)], band) for each in classes])
-    scores = misfits[0] - misfits[1]
-    centres = np.array([np.median(scores[each]) for each in classes])
-    spread = 1.5 * np.median(np.abs(scores - centres[marked * 1])) + 0.03 * np.ptp(centres) + 1e-9
-    if centres[1] - centres[0] < _APART * spread:
-        return None
-    square, multiply = -(_TAILS + 1) / 2 * np.log1p(((scores - centres[:, None]) / spread) ** 2 / _TAILS)
+    if (odds := class_odds(misfits[0] - misfits[1], marked)) is None:
+        return labelling
     # One that is like neither works on unusual data, or is other code.
     low, usual, high = np.quantile(least := misfits.min(axis=0), [0.25, 0.5, 0.75])
-    odds = (multiply - square).clip(-_SURE, _SURE) * (least < usual + 3 * (high - low))
+    return with_bodies(junctions, labelling, odds * (least < usual + 3 * (high - low)))
+
+
+def with_bodies(junctions: Junctions, labelling: Labelling, odds: Floats) -> Labelling:
+    """With each operation's own log odds of being a multiplication."""
     odds[: np.argmax(junctions.works > 0) + 4] = 0  # as the first do, on 1 or a small base
     likelihoods = labelling.likelihoods + np.minimum(0, odds[1:, None] * [-1, 1, -1])
     return labelling._replace(
@@ -54,17 +53,28 @@ def witnessed(junctions: Junctions, labelling: Labelling) -> Labelling | None:
     )
 
 
-def by_operands(junctions: Junctions, family: list[Labelling]) -> Floats:
-    """The log odds of labellings that differ by a shift. One routine that is in step to the sample shows its
-    operands, and only the true multiplications all share the base."""
+def class_odds(scores: Floats, marked: Flags) -> Floats | None:
+    """Each one's log odds of being marked. None if the scores of the two classes do not lie well apart."""
+    if min(marked.sum(), np.sum(~marked)) < _FEWEST:
+        return None
+    centres = np.array([np.median(scores[each]) for each in (~marked, marked)])
+    spread = 1.5 * np.median(np.abs(scores - centres[marked * 1])) + 0.03 * np.ptp(centres) + 1e-9
+    if centres[1] - centres[0] < _APART * spread:
+        return None
+    square, multiply = -(_TAILS + 1) / 2 * np.log1p(((scores - centres[:, None]) / spread) ** 2 / _TAILS)
+    return (multiply - square).clip(-_SURE, _SURE)
+
+
+def by_operands(junctions: Junctions, labels: list[Flags]) -> Floats:
+    """By how many standard errors each set of marked operations differs from the rest. One routine that is in
+    step to the sample shows its operands, and only the true multiplications all share the base."""
     length = float(np.median(junctions.lengths)) / junctions.step
     some = middle(len(junctions) - 1, 8 * _EXAMPLES)
     starts = (junctions.edges[1:-2][some] / junctions.step + 0.15 * length).round().astype(int)
     rows = junctions.source.read(starts, int(min(length / 2, 4 * _FRAMES)), junctions.step)
     rows = standardised(rows - rows.mean(axis=1, keepdims=True))
-    marks = standardised(np.array([each.multiplies[1:-1][some] for each in family], np.float32).T)
-    scores = ((marks.T @ rows) ** 2).mean(axis=1) / len(rows) * math.sqrt(rows.shape[1] / 2)
-    return (scores - scores.max() + _CHANCE).clip(-2 * _SURE, 0)
+    marks = standardised(np.array([each[1:-1][some] for each in labels], np.float32).T)
+    return (((marks.T @ rows) ** 2).mean(axis=1) / len(rows) - 1) * math.sqrt(rows.shape[1] / 2)
 
 
 def _misfits(rows: Floats, examples: Integers, band: int) -> Floats:

@@ -42,8 +42,8 @@ def label(values: Floats) -> list[Labelling]:
     for guess in _guesses(values):
         if any(each.order > _SURE and alike(guess, each.multiplies) for each in found.values()):
             continue
-        fits = [fit for ends in ((1, 0), (0, 1)) if (fit := _fit(values, np.pad(guess, ends), 1))]
-        best = _fit(values, max(fits, key=lambda fit: fit.gain).multiplies) if fits else None
+        fits = [fit for ends in ((1, 0), (0, 1)) if (fit := fitted(values, np.pad(guess, ends), 1))]
+        best = fitted(values, max(fits, key=lambda fit: fit.gain).multiplies) if fits else None
         if best and best.gain > 0 and best.order > -2:
             # A fit from a poor guess may only just have come to the same labels.
             key = best.multiplies.tobytes()
@@ -54,7 +54,9 @@ def label(values: Floats) -> list[Labelling]:
 def shifted(values: Floats, labelling: Labelling) -> list[Labelling]:
     """A junction does not say which of its two operations is the multiplication. So this, and the same moved
     by one operation where that is nearly as good."""
-    moved = (_fit(values, np.pad(labelling.multiplies, 1)[start:][: len(values) + 1], 1) for start in (0, 2))
+    moved = (
+        fitted(values, np.pad(labelling.multiplies, 1)[start:][: len(values) + 1], 1) for start in (0, 2)
+    )
     return [labelling, *(fit for fit in moved if fit and fit.gain > 0.3 * labelling.gain)]
 
 
@@ -110,7 +112,7 @@ def _guesses(values: Floats) -> list[Flags]:
     return found
 
 
-def _fit(values: Floats, marked: Flags, rounds: int = 2) -> Labelling | None:
+def fitted(values: Floats, marked: Flags, rounds: int = 2) -> Labelling | None:
     """The kinds from the labels and the labels from the kinds, in turn."""
     for _ in range(rounds):
         # What is measured of whole operations holds where a junction is out of step, so it counts apart.

@@ -10,6 +10,8 @@ from ....signal.arrays import Flags, Floats, Integers
 from ....signal.warp import BLOCK
 from ..loop import Loop
 from ..sequences import Sequence
+from .anchors import FEW
+from .bodies import by_operands
 from .measuring import Junctions
 
 SURE = 8.0  # log odds of a label
@@ -19,6 +21,8 @@ _SHORTEST = np.array(
 )  # which kind of junction is; that after a multiplication tests no bit
 _UNEQUAL = 0.08  # lengths that differ by less do not decide the classes
 _FOREIGN = -2.5  # nats
+_TESTED_FIRST = -3.0  # log odds that a loop from the top tests the bit before it squares
+_ECHO = 0.6  # of what the operands show: less goes to marks one later, which fall on squares alone
 _HALVES = 140  # operations; of more, `halves` finds two loops
 _HEAVY = 0.7  # the share of noise in a trace's variance
 
@@ -100,6 +104,17 @@ class CutLoop(Loop):
         foreign = self.likelihoods[sequence.junctions].max(axis=1) < _FOREIGN
         foreign[:3] = foreign[-2:] = False
         return foreign
+
+    @cached_property
+    def early(self) -> float:
+        """Where the bit is tested before the square, the square of a 1 has a caller of its own, and the
+        junctions about it pass for those of a multiplication. Only the operands can tell."""
+        if self.two_routines or np.ptp(np.log(self.lengths)) > _UNEQUAL or len(self.best.multiplies) < FEW:
+            return -math.inf
+        marked = np.zeros(len(self.routine), bool)
+        marked[self.best.span] = self.best.multiplies
+        own, later = by_operands(self.junctions, [marked, np.roll(marked, 1)])
+        return _TESTED_FIRST + float(np.clip(later - _ECHO * own, -6, 3))
 
     def offset_at(self, end: int) -> float:
         return -self.offset if end else self.offset

@@ -16,6 +16,7 @@ from .measuring import Junctions
 from .sameness import compare
 
 _ON_ONE = 0.3  # the probability that the first operation works on 1, and looks it
+_CHANCE = 2.0  # standard errors by which noise favours the operands of one labelling
 _CORE, _EXAMPLES = 12, 7  # junctions of each kind by which the others are judged; and with which compared
 _ENDS = 10  # junctions at an end that may be other work; twice as many before the loop
 
@@ -24,7 +25,7 @@ def long_loop(junctions: Junctions, family: list[Labelling]) -> CutLoop:
     """The labels say what each junction is. Those at the ends, and any odd ones, must also recur in the
     core."""
     if not junctions.exact:
-        family = [witnessed(junctions, each) or each for each in family]
+        family = [witnessed(junctions, each) for each in family]
     labelling = family[0]
     every, kinds = np.arange(len(junctions)), kinds_of(labelling.multiplies)
     inward = np.argsort(np.abs(every - len(every) / 2))
@@ -46,7 +47,10 @@ def long_loop(junctions: Junctions, family: list[Labelling]) -> CutLoop:
         ]
     )
     found, central, options = compare(junctions, examples, checked), np.isin(checked, core), []
-    shifts = by_operands(junctions, family) if junctions.exact and len(family) > 1 else np.zeros(len(family))
+    shifts = np.zeros(len(family))
+    if junctions.exact and len(family) > 1:
+        shifts = by_operands(junctions, [each.multiplies for each in family])
+        shifts = (shifts - shifts.max() + _CHANCE).clip(-2 * SURE, 0)
     for labelling, shift in zip(family, shifts, strict=True):
         kinds = kinds_of(labelling.multiplies)
         recurs, zone = found.recurring(kinds[examples], kinds[checked], central, _ON_ONE)
