@@ -18,7 +18,7 @@ from ...signal.samples import one_trace
 from .confirm import Confirmation, confirm
 from .finding import EXPECTED, READABLE, CutFinding, Finding
 from .grammar import Algorithm, Direction, passes_of, style_of
-from .junctions.passes import branches, has_table, out_of_time, resumes
+from .junctions.passes import branches, has_table, one_call, out_of_time, resumes
 from .readings import Reading
 from .result import Bit, Candidate, Operation, SpaResult
 from .rows import Rows
@@ -111,7 +111,9 @@ def _groups(finding: Finding, window: Finding) -> bool:
     width = window.style.width
     whole = window.style.name == "regular" and width > 1 and window.odds > EXPECTED and not window.rows
     passes = finding.loop.lengths.sum() / (window.loop.lengths @ [width, 1])
-    return bool(whole and min(abs(passes - 1), abs(passes - 2)) < 0.05 and has_table(window.loop, width))
+    whole = whole and min(abs(passes - 1), abs(passes - 2)) < 0.05 and has_table(window.loop, width)
+    # If they do not keep time, they may as well be the operations of a loop that branches.
+    return bool(whole and isinstance(finding, CutFinding) and not out_of_time(finding.loop, 1).any())
 
 
 def _choice(name: str | None, what: str, known: tuple[str, ...]) -> Any:
@@ -212,6 +214,8 @@ def _unreadable(result: SpaResult, best: Finding, certainty: float) -> SpaResult
         )
     if best.rows:
         return _in_doubt(result, "its pieces come in a regular order, but they may be parts of operations")
+    if width == 1 and one_call(loop):
+        return _in_doubt(result, "its operations all take one time, as where the bit only picks an operand")
     shape = "two operations take turns" if width == 1 else f"it has {width} squares to each multiplication"
     if name == "uneven" or (width == 1 and branches(loop)):
         return _in_doubt(

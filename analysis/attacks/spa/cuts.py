@@ -11,7 +11,7 @@ import numpy as np
 from ...segmentation.motifs import Motif
 from ...segmentation.operations import INNER, Cut, find_operations
 from ...segmentation.trains import find_doublings
-from .finding import CLEAR, CONVINCING, EXPECTED, CutFinding, Guess, TimedFinding
+from .finding import CLEAR, CONVINCING, EXPECTED, READABLE, CutFinding, Guess, TimedFinding
 from .grammar import StyleOf
 from .junctions.anchors import FEW
 from .junctions.beginnings import beginnings, junctions_at
@@ -29,6 +29,7 @@ SHORT = 1 << 16  # samples; so short a trace is cheap to cut in every way
 _PLAIN, _FAINTEST = 0.9, 0.55  # of a motif
 _OFF = 0.12  # of an operation: a junction that lies farther from the boundary becomes the boundary
 _TWO = 0.05  # by so much the lengths of two routines differ
+_FEWEST, _SPARSE = 7, 80  # pieces that can be followed to the sample; and so many are still all compared
 _PROBE = 200  # pieces that are labelled first, where there are three times as many
 _MANY = 1500  # pieces; so many are cut in one way only
 _PRODUCTS = 8000  # of double-and-add, at most: those of 521 bits
@@ -128,14 +129,22 @@ class Cuts:
 
     def follow(self, rows: Rows, cut: Cut, inner: float) -> list[CutFinding]:
         """To the sample, if its operations are one routine that keeps time."""
-        if not FEW + 2 < len(cut) < _PRODUCTS or (starts := beginnings(rows, cut)) is None:
+        fewest = _FEWEST if cut.clarity > _PLAIN else FEW + 2
+        if not fewest < len(cut) < _PRODUCTS or (starts := beginnings(rows, cut)) is None:
             return []
         doublings = timed_findings(rows, find_doublings(starts), self.style_of)
         self.grouped = next(filter(settles, doublings), None)
         if self.grouped or len(cut) > _MANY or not (junctions := junctions_at(rows, cut, starts)):
             return []
         self.followed.append((cut, junctions))
-        return self.labelled(cut, inner, junctions)
+        found = self.labelled(cut, inner, junctions) if len(cut) > FEW + 2 else []
+        # Few multiplications give few examples to learn from, however long the loop.
+        if not any(each.convincing for each in found) and len(cut) <= (
+            _SPARSE if junctions.sparse else FEW + 2
+        ):
+            loops = filter(None, [short_loop(junctions)])
+            found += [CutFinding(each, self.style_of(each.best.multiplies), cut, inner) for each in loops]
+        return found
 
     def retrace(self, finding: CutFinding) -> list[CutFinding]:
         """With a chain for each routine, if it has two."""
@@ -215,7 +224,10 @@ def _final(finding: CutFinding) -> bool:
     """Whether a second look at its cut has nothing to add."""
     if finding.style.name == "sliding-window":  # its bits have no probabilities, and so need a second witness
         return False
-    return finding.loop.sure if finding.convincing else finding.odds > EXPECTED
+    if finding.convincing:
+        return finding.loop.sure
+    few = finding.loop.junctions.exact and finding.style.name in READABLE and len(finding.cut) <= _SPARSE
+    return finding.odds > EXPECTED and (finding.timely or not few)
 
 
 def _plausible(cut: Cut) -> bool:

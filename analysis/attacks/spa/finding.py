@@ -81,7 +81,7 @@ class TimedFinding(Finding):
 
     @property
     def odds(self) -> float:
-        return _DECISIVE if self.loop.share > 0.8 and not self.rare else EXPECTED + 3 * self.rare
+        return EXPECTED if self.loop.share <= 0.8 else EXPECTED + 3 if self.rare else _DECISIVE
 
     @property
     def rare(self) -> bool:
@@ -135,7 +135,7 @@ class CutFinding(Finding):
             subtracts = self.style.name == "binary" and loop.junctions.follow_data(loop.best)
             if subtracts or loop.junctions.take_turns(loop.best):
                 evidence = min(evidence, 0)
-        if self.style.name == "sparse" and len(marked) > FEW:
+        if self.style.name == "sparse" and len(marked) > FEW and not self.timely:
             evidence = min(evidence, 0) - _RARE
         excess = max(0, loop.mixed - _MIXED - _WANDER * min(loop.spread, 0.02))
         if evidence < 60 or loop.mixed > 0.1 or self.style.name not in READABLE:
@@ -169,7 +169,13 @@ class CutFinding(Finding):
             min(EXPECTED + self.evidence, most)
             - 30 * (1 - self.cut.clarity) ** 2
             - 3 * max(0, self.inner - self.passes)
+            + _EXACT * self.timely
         )
+
+    @cached_property
+    def timely(self) -> bool:
+        """Whether exact times show its multiplications to be calls."""
+        return self.style.name in READABLE and self.loop.junctions.save_time(self.loop.best)
 
     @property
     def whole(self) -> float:

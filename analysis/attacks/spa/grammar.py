@@ -56,6 +56,7 @@ def style_of(multiplies: Flags, direction: Direction | None, algorithm: Algorith
         whole = (
             even and (rows or gaps[0] + trailing == gaps[1] or len(gaps) > 8) and not (upward or algorithm)
         )
+        whole |= even and (gaps[1] + 1) % 8 == 0  # where the exponent's next byte is fetched
         return Style("binary" if squares < _FEW else "sparse", 0.5 if whole else 1, even=bool(even))
     gaps = gaps[1:].clip(1)
     if (table := int(np.argmax(gaps > 1))) < len(gaps) / 2:  # a window's table, or a row of ones

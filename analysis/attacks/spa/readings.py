@@ -91,8 +91,6 @@ def readings_of(
             * 0.6 ** max(0, after - 3)
         )
         weight *= _MISPLACED ** _misplaced(loop, sequence)
-        if not sequence.multiplies.any():  # a power of two is no likelier than the number after it
-            weight /= 2 * len(sequence.multiplies)
         beyond, sound = (
             0 if bits or part else _beyond(loop, sequence, 1 if after else endings[0]),
             _SLIP ** (int(loop.slips(sequence).sum()) + (not part and (failing or _amid(loop, sequence)))),
@@ -100,6 +98,10 @@ def readings_of(
         joined = 0 if bits else _JOINED * loop.seams(sequence).any()
         for way in ways:
             for exponent, prior, size in _exponents(loop, sequence, way, before):
+                if not sequence.multiplies.any() or (way == "left-to-right" and exponent.bit_count() == 1):
+                    prior /= 2 * len(
+                        sequence.multiplies
+                    )  # a power of two is no likelier than the next number
                 length = exponent.bit_length()
                 odd = _ODD[way] if length > _TYPED else min(_ODD[way], 0.8)
                 prior *= weight / (1 + beyond) * _DIRECTIONS[way] * (odd if exponent & 1 else 1 - odd)
@@ -168,7 +170,7 @@ def _misplaced(loop: Loop, sequence: Sequence) -> int:
 def _converts_one(loop: Loop, sequence: Sequence) -> float:
     """Whether an operation before the loop works on 1: 1 or 0, or a half if that would not show. The
     conversion after it always does."""
-    off = loop.off_level & loop.works & ~loop.slivers
+    off = loop.off_level & (loop.routine > -1.5) & ~loop.slivers
     return 1.0 if off[: sequence.start][-3:].any() else 0.0 if off[sequence.stop :][:1].any() else 0.5
 
 

@@ -13,7 +13,7 @@ from ....signal.arrays import Floats, Integers
 from ....signal.changes import change_point
 from ....signal.samples import Samples
 from ..rows import Rows, middle
-from .anchors import BAND, SAMPLE, WIDEST, finest
+from .anchors import BAND, FEW, SAMPLE, WIDEST, finest
 from .exact import ExactJunctions
 from .measuring import Junctions
 
@@ -68,7 +68,8 @@ def beginnings(source: Rows, cut: Cut) -> Integers | None:
     total = source.scales.samples
     mirrored = Cut(total - cut.stops[::-1], total - cut.starts[::-1], cut.open_ends[::-1])
     ends = Ends(_Backwards(source), mirrored, one_routine=True)
-    if len(times := np.diff(ends.around(_TRIAL))) < _TRIAL or np.quantile(times, 0.9) > 1.5 * cut.period:
+    times, few = np.diff(ends.around(_TRIAL)), len(cut) <= FEW + 2
+    if len(times) < min(_TRIAL, 0.6 * len(cut)) or np.quantile(times, 0.8 if few else 0.9) > 1.5 * cut.period:
         return None
     starts = total - ends.around(2 * len(cut))[::-1]
     times = np.diff(starts[middle(len(starts), 2 * SAMPLE)])
@@ -77,7 +78,11 @@ def beginnings(source: Rows, cut: Cut) -> Integers | None:
     apart = np.abs(times[:, None] - times)[~np.eye(len(times), dtype=bool)].reshape(len(times), -1)
     # A free clock gives equal times by chance, but then just as often times that are nearly so.
     steady = np.mean(apart.min(axis=1) == 0) > _STEADY and np.sum(apart == 0) > np.sum(apart <= 3) / 3
-    return starts if steady and among > len(cut) / 2 and abs(inside - among) <= 2 + _MISSED * among else None
+    return (
+        starts
+        if (steady or few) and among > len(cut) / 2 and abs(inside - among) <= 2 + _MISSED * among
+        else None
+    )
 
 
 def _to_calls(source: Rows, starts: Integers, step: int) -> int:

@@ -65,11 +65,12 @@ def class_odds(scores: Floats, marked: Flags) -> Floats | None:
     return (multiply - square).clip(-_SURE, _SURE)
 
 
-def by_operands(junctions: Junctions, labels: list[Flags]) -> Floats:
+def by_operands(junctions: Junctions, labels: list[Flags], without: Flags | None = None) -> Floats:
     """By how many standard errors each set of marked operations differs from the rest. One routine that is in
     step to the sample shows its operands, and only the true multiplications all share the base."""
     length = float(np.median(junctions.lengths)) / junctions.step
-    some = middle(len(junctions) - 1, 8 * _EXAMPLES)
+    some = np.arange(len(junctions) - 1)[middle(len(junctions) - 1, 8 * _EXAMPLES)]
+    some = some if without is None else some[~without[1:-1][some]]
     starts = (junctions.edges[1:-2][some] / junctions.step + 0.15 * length).round().astype(int)
     rows = junctions.source.read(starts, int(min(length / 2, 4 * _FRAMES)), junctions.step)
     rows = standardised(rows - rows.mean(axis=1, keepdims=True))

@@ -20,6 +20,8 @@ _SPANS = 48, 128  # frames that are compared as they lie
 _NEAR = 3 * _SPANS[-1]  # frames about a junction in which the calls are sought
 _OTHER_TIME = 0.7  # the chance that other code takes a time of its own
 _BRANCH = 16  # frames; a jump and the setting up of a call take fewer
+_MOSTLY = 0.4  # of the junctions
+_OTHER = 10.0  # standard deviations that stand for other code
 _PASSES = range(2, 8)  # operations in a regular pass
 
 
@@ -52,11 +54,24 @@ class ExactJunctions(Junctions):
         odds = odds + against * (~usual & ~np.isnan(self.times))[:, None]
         return np.where(minimum_filter1d(usual, 3, mode="constant")[:, None], odds.clip(1), odds)
 
+    @property
+    def sparse(self) -> bool:
+        return bool(mode(self.times, nan_policy="omit").count > _MOSTLY * len(self))
+
+    def by_times(self, apart: Floats) -> Floats:
+        """Two that take one time are alike, and two that differ by a branch are not. More is the data's."""
+        differ = np.abs(self.times[:, None] - self.times)
+        found = np.where(differ < 2 * _BRANCH, _OTHER * (differ > 0), apart)
+        return np.where(np.eye(len(self), dtype=bool), apart, found)
+
+    def save_time(self, sequence: Sequence) -> bool:
+        usual = self._usual_times(sequence)
+        return len(set(usual)) == 3 and min(usual) < usual[0]
+
     def follow_data(self, sequence: Sequence) -> bool:
         """It too seldom comes twice in a row. But it lengthens one kind alone, and by much; or none, if a
         mask stands in for it."""
-        times, kinds = self._known(sequence), kinds_of(sequence.multiplies)
-        usual = sorted(mode(times[kinds == kind]).mode for kind in np.unique(kinds))
+        usual = sorted(self._usual_times(sequence))
         return bool(len(usual) == 3 and usual[0] == usual[1] and not 0 < usual[2] - usual[0] < _BRANCH)
 
     def take_turns(self, sequence: Sequence) -> bool:
@@ -67,6 +82,10 @@ class ExactJunctions(Junctions):
 
         turns = min(unexplained(np.arange(len(ranks)) % each) for each in _PASSES)
         return bool(turns < min(ranks.var() / 2, 0.8 * unexplained(kinds_of(sequence.multiplies))))
+
+    def _usual_times(self, sequence: Sequence) -> list[float]:
+        times, kinds = self._known(sequence), kinds_of(sequence.multiplies)
+        return [mode(times[kinds == kind]).mode for kind in np.unique(kinds)]
 
     def _known(self, sequence: Sequence) -> Floats:
         return np.nan_to_num(self.times, nan=float(np.nanmedian(self.times)))[sequence.junctions]

@@ -20,7 +20,7 @@ _TWO = 1.9  # squares; one that takes so long is no likelier, as it may be a who
 _UNEQUAL = 0.1  # of their lengths, from which they are two routines
 _RECURS = 33, 0.02  # likelihood ratios for the same code, if two junctions look it and if they do not
 _NEW = 0.5  # the weight of a new kind, where junctions come in any kinds and any order
-_ZONES = 5  # that are tried
+_ZONES, _TIMED = 5, 2  # that are tried; and again with exact times
 
 
 def short_loop(junctions: Junctions) -> CutLoop | None:
@@ -30,32 +30,35 @@ def short_loop(junctions: Junctions) -> CutLoop | None:
         return None
     found = compare(junctions, every, every)
     apart = (found.apart + found.apart.swapaxes(1, 2)) / 2
-    ratios = _RECURS[0] * same(apart) + same(apart, 6) + _RECURS[1]
-    tried = []
-    for zone, prior in _zones(junctions, found, apart[:, real][:, :, real]):
-        chance = np.logaddexp(_any_kinds(ratios[zone][real][:, real]), -1)  # or else no two are alike
-        times = found.times(zone, real)
-        for each in likeliest_sequences(*junctions.inside, recurs=ratios[zone])[:50]:
+    zones = _zones(junctions, found, apart[:, real][:, :, real])
+    looks, tried = [(zone, prior, apart[zone]) for zone, prior in zones], []
+    for zone, prior, own in looks[:_TIMED]:
+        if (timed := junctions.by_times(own)) is not None:
+            looks.append((zone, prior - zones[0][1] - 1, timed))
+    for zone, prior, own in looks:
+        ratios, times = _ratios(own), found.times(zone, real)
+        chance = np.logaddexp(_any_kinds(ratios[real][:, real]), -1)  # or else no two are alike
+        for each in likeliest_sequences(*junctions.inside, recurs=ratios)[:50]:
             habit = _habit(junctions.lengths[each.span], each.multiplies, times[each.junctions])
-            tried.append((each._replace(score=each.score + prior + habit - chance), zone, chance))
+            tried.append((each._replace(score=each.score + prior + habit - chance), zone, chance, own))
     tried.sort(key=lambda each: -each[0].score)
     if not (first := next((each for each in tried if each[0].multiplies.any()), None)):
         return None
-    best, zone, chance = first
-    kinds = np.full(len(every), -1)
+    best, zone, chance, apart = first
+    kinds, ratios = np.full(len(every), -1), _ratios(apart)
     kinds[best.junctions] = kinds_of(best.multiplies)
     members = (kinds[:, None] == np.arange(3)) & (every != every[:, None])[:, :, None]
-    likelihoods = np.log(
-        ((ratios[zone][..., None] * members).sum(axis=1) + 0.05) / (members.sum(axis=1) + 0.05)
-    )
+    likelihoods = np.log(((ratios[..., None] * members).sum(axis=1) + 0.05) / (members.sum(axis=1) + 0.05))
     likelihoods -= 6 * ((kinds[:, None] != np.arange(3)) & (kinds[:, None] >= 0))
-    evidence = float(best.score + chance - _any_kinds(ratios[zone, best.junctions, best.junctions]))
-    separation = float(
-        np.median(apart[zone][(kinds[:, None] == 0) & (kinds > 0)] if 0 in kinds else apart[zone])
-    )
-    sequences = [each for each, _, _ in tried]
+    evidence = float(best.score + chance - _any_kinds(ratios[best.junctions, best.junctions]))
+    separation = float(np.median(apart[(kinds[:, None] == 0) & (kinds > 0)] if 0 in kinds else apart))
+    sequences = [each for each, *_ in tried]
     mixed = found.mixed(kinds, kinds)
     return CutLoop.of(junctions, sequences, likelihoods, separation, evidence, found.middles[zone], mixed)
+
+
+def _ratios(apart: Floats) -> Floats:
+    return _RECURS[0] * same(apart) + same(apart, 6) + _RECURS[1]
 
 
 def _zones(junctions: Junctions, found: Comparison, apart: Floats) -> list[tuple[int, float]]:

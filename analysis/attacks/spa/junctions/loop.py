@@ -22,7 +22,7 @@ _SHORTEST = np.array(
 _UNEQUAL = 0.08  # lengths that differ by less do not decide the classes
 _FOREIGN = -2.5  # nats
 _TESTED_FIRST = -3.0  # log odds that a loop from the top tests the bit before it squares
-_ECHO = 0.6  # of what the operands show: less goes to marks one later, which fall on squares alone
+_ECHO = 0.04  # of what the marked operations show: so much the squares after them show too
 _HALVES = 140  # operations; of more, `halves` finds two loops
 _HEAVY = 0.7  # the share of noise in a trace's variance
 
@@ -109,11 +109,15 @@ class CutLoop(Loop):
     def early(self) -> float:
         """Where the bit is tested before the square, the square of a 1 has a caller of its own, and the
         junctions about it pass for those of a multiplication. Only the operands can tell."""
-        if self.two_routines or np.ptp(np.log(self.lengths)) > _UNEQUAL or len(self.best.multiplies) < FEW:
+        two = self.bodies is not None or np.ptp(np.log(self.lengths)) > _UNEQUAL
+        if two or len(self.best.multiplies) < FEW:
             return -math.inf
         marked = np.zeros(len(self.routine), bool)
         marked[self.best.span] = self.best.multiplies
-        own, later = by_operands(self.junctions, [marked, np.roll(marked, 1)])
+        # Such squares may stand out too, by the depth of their stack.
+        (own,), (later,) = (
+            by_operands(self.junctions, [each], marked & ~each) for each in (marked, np.roll(marked, 1))
+        )
         return _TESTED_FIRST + float(np.clip(later - _ECHO * own, -6, 3))
 
     def offset_at(self, end: int) -> float:

@@ -168,6 +168,20 @@ class Junctions:
         """These log odds that each is of the loop, given also what exact times tell."""
         return odds
 
+    @property
+    def sparse(self) -> bool:
+        """Whether most take just one time, as where the ones are few."""
+        return False
+
+    def by_times(self, apart: Floats) -> Floats | None:
+        """How far apart each two are, given also their exact times."""
+        return None
+
+    def save_time(self, sequence: Sequence) -> bool:
+        """Whether exact times show a junction of its multiplications to be the quickest. An interrupt, a
+        subtraction or a counter only adds time."""
+        return False
+
     def follow_data(self, sequence: Sequence) -> bool:
         """Whether exact times show these kinds to be those of a final subtraction."""
         return False

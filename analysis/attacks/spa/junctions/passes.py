@@ -14,6 +14,7 @@ _FEWEST = 24  # passes in which two kinds can be made out
 _TRIED = 4  # ways to split the passes, at each of their two junctions
 _UNEQUAL = 1.08  # the ratio of two lengths, from which they tell routines apart
 _CALLS = 0.25  # of the code about a junction: the most in which two calls of one routine differ
+_ALL = 0.85  # of the operations; the others fetch a byte
 _LONGEST = 8192  # samples of an operation by which its time is taken
 
 
@@ -41,12 +42,24 @@ def out_of_time(loop: CutLoop, width: int) -> Floats:
     """For each place in a pass, the share of its operations that do not take as long as one a fixed number of
     passes before, as a counter alone would have it. Jitter and final subtractions move all places alike, and
     a branch on the secret only some."""
-    edges, period = loop.edges[loop.best.span][2:-1].round(), width + 1
-    for starts in (edges[at::period] for at in range(period)):
-        starts += Examples.of(loop.source, starts, min(loop.lengths.min(), _LONGEST), 1, 1).laid(starts)[1]
-    times = np.diff(edges)[: (len(edges) - 1) // period * period].reshape(-1, period)
+    times = _times(loop, width + 1)
     lags = (each for each in _COUNTERS if 2 * each < len(times))
     return min((np.mean(times[lag:] != times[:-lag], axis=0) for lag in lags), key=np.sum)
+
+
+def one_call(loop: CutLoop) -> bool:
+    """Whether all operations take one time to the sample. Then it is the cut's rounding that takes turns, and
+    one call may serve squares and multiplications in any order."""
+    times = _times(loop, 1)
+    return bool(np.mean(times == np.median(times)) > _ALL)
+
+
+def _times(loop: CutLoop, period: int) -> Floats:
+    """To the sample, with a row for each pass."""
+    edges = loop.edges[loop.best.span][2:-1].round()
+    for starts in (edges[at::period] for at in range(period)):
+        starts += Examples.of(loop.source, starts, min(loop.lengths.min(), _LONGEST), 1, 1).laid(starts)[1]
+    return np.diff(edges)[: (len(edges) - 1) // period * period].reshape(-1, period)
 
 
 def resumes(loop: CutLoop, width: int) -> bool:

@@ -20,13 +20,14 @@ _SAME = 0.62  # of a piece at even odds
 _DOUBTFUL = 0.5  # and of what may still be one
 _UNLIKE = 0.18  # by so much a multiplication must fit the squares less than they do
 _WHOLLY = 0.86  # the fit of a piece that is all of a routine
-_FOREIGN = 0.3  # and of one that shares no code with it, at most
+_FOREIGN, _ENTIRE = 0.3, 0.97  # and of one that shares no code with it, at most; and of one that holds it
 _GROUP = 0.3, 0.7  # a square, over a group of operations that has one
 _OTHERS = 5  # operations of other work beyond the ends; more are of a second loop, or of this one
 
 _SHARP = 20.0  # nats for a fit of 1
 _SURE, _LEAST = 6.0, 3.0  # nats: the most for being an operation, and the least for a class in mid-loop
 _ON_TIME = -1.5, 3.0  # nats for a multiplication at an end: called later or sooner than the others, or not
+_STEADY = 0.02  # of a square
 _BRIEF = 0.6  # of a square: no conversion is so quick
 _AKIN = 0.97  # the probability of a short multiplication that runs a square's code
 _ALONE = 0.85  # and of a lone one
@@ -68,7 +69,9 @@ def timed_loop(source: Rows, passes: Passes) -> TimedLoop | None:
     held, unlike = shorter.within(longer), found.unlike(ahead[0])
     ratio = found.times.min() / found.times.max()
     group = (held > _WHOLLY or ahead[0].alike < CLEAN) and _GROUP[0] < ratio < _GROUP[1]
-    foreign = found.multiplies.sum() < 3 and held < _FOREIGN  # as an interrupt is
+    few = found.multiplies.sum() < max(3, len(found.fits) / 10)
+    # An interrupt shares no code with a square, or else it has come within one.
+    foreign = few and (held < _FOREIGN or (held > _ENTIRE and found.times[1] > found.times[0]))
     if (
         group
         or foreign
@@ -116,17 +119,18 @@ def _loop(found: Operations, kinds: list[Examples], unlike: float, share: float)
     inside = squares[0] + np.flatnonzero(marked[squares[0] : squares[-1]])
     if np.any(np.diff(inside) == 1):  # the conversions between two loops
         return None
+    # Where the squares take several times, so do the calls after them.
+    steady = np.all(np.abs(np.diff(found.edges)[squares[1:-1]] / found.times[0] - 1) < _STEADY)
     for outer, side in ((squares[0] - 1, 1), (squares[-1] + 1, -1)):
         if 0 <= outer < len(marked) and routine[outer] > 0:
-            classes[outer, 1] = _on_time(found.edges, kinds, outer, side, inside[-CHECKED:])
+            late = _on_time(found.edges, kinds, outer, side, inside[-CHECKED:])
+            classes[outer, 1] = late if steady else max(late, 0)
     # The squares of leading zeros may be quick, and the rest of their loop unlike them.
-    if (
-        np.sum(marked & (routine > 0)) < 2
-        and not len(inside)
-        and routine[-1] < 0
-        and not 1 < found.times[1] / found.times[0] < 1.7
-    ):
-        share = min(share, _ALONE)
+    if np.sum(marked & (routine > 0)) < 2 and not len(inside):
+        if routine[-1] < 0 and not 1 < found.times[1] / found.times[0] < 1.7:
+            share = min(share, _ALONE)
+        if unlike < 2 * _UNLIKE:  # a conversion by the squares' routine, and the code after it
+            share = min(share, 0.5)
     likelihoods = classes[1:, [0, 1, 0]]
     sequences = likeliest_sequences(likelihoods, likelihoods + classes[:-1, [0, 0, 1]])
     likelihoods += (classes - classes.max(axis=1, keepdims=True))[:-1, [0, 0, 1]]

@@ -17,6 +17,7 @@ NEAR = 0.15  # of an operation: what lies so near to an edge brings it into step
 CHECKED = 24  # operations
 
 _HELD = 0.97, 1.6  # of a square, that a long piece begins or ends with: if it holds one, and if it is two
+_GROUPS, _TWICE = 5, 0.15  # fewer long pieces that take about two squares' time are two operations each
 _CHANCE = 3.5  # long passes in a row that chance would have brought
 _WHOLE = 0.9  # the fit of an operation that lacks no part
 _SAME = 0.95  # and of one that is a square in every part
@@ -38,14 +39,16 @@ class Operations:
     def of(cls, source: Rows, passes: Passes) -> "Operations | None":
         (edges, long, times), starts = passes[:3], passes.marks[:-1]
 
-        def reach(near: Floats, way: int) -> float:
+        def reaches(near: Floats, way: int) -> list[int]:
             squares = Examples.of(source, near[~long], times[0], way, NEAR)
-            return float(np.median([squares.reach(each) for each in near[long][:MOST]]))
+            return [squares.reach(each) for each in near[long][:MOST]]
 
-        head = reach(starts, 1)
+        head = float(np.median(heads := reaches(starts, 1)))
         if passes.apart:
-            held = (head + reach(edges[1:], -1)) / times[0]
-            if times[1] < times[0] or held < _HELD[0] or long.sum() ** 2 > _CHANCE * len(long):
+            # Of two the longer, as a slip can only shorten one.
+            held = np.sort(np.add(heads, reaches(edges[1:], -1)))[len(heads) // 2] / times[0]
+            two = len(heads) < _GROUPS and abs(times[1] / times[0] - 2) < _TWICE
+            if times[1] < times[0] or (held < _HELD[0] and not two) or long.sum() ** 2 > _CHANCE * len(long):
                 return cls(source, edges, np.eye(2)[long * 1], times)
             # The long pieces are passes after all, or have a final subtraction, or lack a mark.
             if times[1] < LET_IN * times[0] or held > _HELD[1]:
