@@ -15,6 +15,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from random import Random
 from typing import NamedTuple
 
 import leaklab
@@ -107,6 +108,7 @@ OURS = (
     (", jitter 10%", 256, partial(jittered, percent=10)),
 )
 SPARSE = (0x81, 0x8001, 0x10001, 0x80000401)
+SPARSE_LOOPS = (("from_top", 64), ("by_bytes", 32), ("shifting", 64), ("upward", 64))
 BANDS = (0.1, 0.5, 0.9, 0.99, 1.01)
 COLUMNS = ("traces", "exact", "bits", "regular", "refused", "wrong", "leaks", "listed", "with key")
 _TABLE = 20  # bits
@@ -150,6 +152,10 @@ def users_code(seed: int) -> Iterator[Case]:
             yield Case(
                 "a part of a trace", name, samples[: len(samples) * (5 + turn % 50) // 100], key.d, key
             )
+
+
+def few_ones(seed: int) -> Iterator[Case]:
+    """Some well-known exponents, and some with up to four ones anywhere."""
     for turn, exponent in enumerate(SPARSE, seed):
         function, defines = ("from_top", "shifting")[turn % 2], ("-DSQUARE", "-DNATIVE")[turn // 2 % 2]
         program = Program(LOOPS, function, 32 if "NATIVE" in defines else 64, options=f"-Os {defines}")
@@ -162,6 +168,16 @@ def users_code(seed: int) -> Iterator[Case]:
             None,
             "right-to-left" if turn % 2 else None,
         )
+    for turn in range(4 * seed, 4 * seed + 4):
+        rng, (target, model) = Random(turn), CHIPS[turn % len(CHIPS)]
+        (function, bits), length = rng.choice(SPARSE_LOOPS), rng.choice((8, 12, 16, 17, 24, 32))
+        exponent = (
+            1 << length - 1 | 1 << rng.randrange(length - 1) | 1 << rng.randrange(length - 1) | turn % 2
+        )
+        program = Program(LOOPS, function, bits, target, f"-Os {rng.choice(('', '-DSQUARE'))}")
+        samples = padded(record(program, turn, leaklab.open_bench(model=model).model, exponent)[0], turn, 1)
+        direction = "right-to-left" if function in UPWARD else None
+        yield Case("few ones, anywhere", f"{program} {exponent:x}", samples, exponent, None, direction)
 
 
 def other_styles(seed: int) -> Iterator[Case]:
@@ -223,7 +239,8 @@ def attack(case: Case) -> Outcome:
 
 
 def outcomes_of(seed: int) -> list[Outcome]:
-    return [attack(case) for source in (users_code, our_firmware, other_styles) for case in source(seed)]
+    sources = users_code, few_ones, our_firmware, other_styles
+    return [attack(case) for source in sources for case in source(seed)]
 
 
 def main() -> None:

@@ -70,8 +70,8 @@ class Chains:
         return [Chains(*each, np.array([len(each[0])])) for each in zip(means, stds, strict=True)]
 
     def trained(self, frames: Frames, middle: float, period: float) -> tuple["Chains", Frames]:
-        """On the operations about this frame. Unusual data must not end a run, so in the frames that it gives,
-        the background has to win by a part of what the chains usually do."""
+        """On the operations about this frame. Unusual data must not end a run, so in the frames that it
+        gives, the background has to win by a part of what the chains usually do."""
         chains, reach = self, round(_TRAINING / 2 * period)
         excerpt = frames[max(0, round(middle) - reach) : round(middle) + reach]
         for _ in range(_ROUNDS):

@@ -5,7 +5,7 @@ import numpy as np
 from ..signal.arrays import Floats, Integers
 from ..signal.changes import best_interval
 from ..signal.matching import correlations
-from ..signal.samples import LEAST_VARIANCE, Samples
+from ..signal.samples import LEAST_VARIANCE, Samples, standardised
 from .operations import Cut
 
 _LONGEST = 1 << 16  # samples of the shape
@@ -64,7 +64,7 @@ class Ends:
 
         def risk(length: int) -> float:
             elsewhere = correlations(np.pad(usual, (length, 0))[:-_NEXT], usual[-length:], LEAST_VARIANCE)
-            own = np.corrcoef(usual[-length:], rows[:, -length:])[0, 1:]
+            own = standardised(usual[-length:]) @ standardised(rows[:, -length:].T) / length
             return max(float(elsewhere.max()), _ALIKE - 0.05) + np.median(own) - own.min() + 2 / length**0.5
 
         return min({min(most, _LONGEST >> halved) for halved in range(8)}, key=risk)

@@ -18,7 +18,7 @@ from ...signal.samples import one_trace
 from .confirm import Confirmation, confirm
 from .finding import EXPECTED, READABLE, CutFinding, Finding
 from .grammar import Algorithm, Direction, passes_of, style_of
-from .junctions.passes import branches, has_table, one_call, out_of_time, resumes
+from .junctions.passes import branches, has_table, keeps_time, one_call, resumes
 from .readings import Reading
 from .result import Bit, Candidate, Operation, SpaResult
 from .rows import Rows
@@ -31,7 +31,6 @@ _REGULAR = 0.7  # and from which a loop is called regular
 _CANDIDATES = 8
 _SHOWN = 0.99  # the probability from which a bit counts as known
 _PASSES = 12  # fewer that are even may be a pattern that somebody typed
-_BRANCHES = 0.25  # of its passes: in so many a window that branches is out of time, at one place or two
 _LONGEST = 1 << 15  # bits
 _SHORTEST = 0.4  # of the modulus's bits, for a private exponent; under CRT it has half
 _ALIASES = {
@@ -113,7 +112,7 @@ def _groups(finding: Finding, window: Finding) -> bool:
     passes = finding.loop.lengths.sum() / (window.loop.lengths @ [width, 1])
     whole = whole and min(abs(passes - 1), abs(passes - 2)) < 0.05 and has_table(window.loop, width)
     # If they do not keep time, they may as well be the operations of a loop that branches.
-    return bool(whole and isinstance(finding, CutFinding) and not out_of_time(finding.loop, 1).any())
+    return bool(whole and isinstance(finding, CutFinding) and keeps_time(finding.loop, 1))
 
 
 def _choice(name: str | None, what: str, known: tuple[str, ...]) -> Any:
@@ -143,7 +142,7 @@ def _with_loop(blank: SpaResult, finding: Finding, readings: tuple[Reading, ...]
     """With the operations and bits of these readings, or else the operations of the loop's likeliest
     sequence."""
     loop, operations, bits = finding.loop, [], []
-    edges = (loop.edges.round().astype(int) + blank.first_sample).tolist()
+    edges = (loop.edges.round().astype(int).clip(0, blank.signal.samples) + blank.first_sample).tolist()
     for reading in readings or [Reading(0, 0, blank.direction, loop.best, 0)]:
         sequence = reading.sequence
         odds = loop.odds(sequence)
@@ -221,8 +220,7 @@ def _unreadable(result: SpaResult, best: Finding, certainty: float) -> SpaResult
         return _in_doubt(
             result, f"the loop is nearly regular ({shape}), but its passes differ, perhaps with the secret"
         )
-    late = np.sort(out_of_time(loop, width))
-    if late[-1] > 0 if width == 1 else late[-1] > _BRANCHES > 3 * late[-3]:
+    if not keeps_time(loop, width):
         return _in_doubt(
             result,
             f"the loop is nearly regular ({shape}), but its passes vary in length, by a branch or jitter",

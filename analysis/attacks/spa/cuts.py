@@ -70,10 +70,9 @@ class Cuts:
     def wholes(self) -> Iterator[Cut]:
         """Pieces that take turns may be parts of operations: rows of products, or products and their
         reductions."""
-        for each in (each for each in self.found if each.rows):
-            stops = each.loop.edges[each.loop.best.start + 1 + np.flatnonzero(each.loop.best.multiplies)]
-            yield Cut(stops[:-1], stops[1:], each.cut.open_ends)
-            break
+        if rows := next((each for each in self.found if each.rows), None):
+            stops = rows.loop.edges[rows.loop.best.start + 1 + np.flatnonzero(rows.loop.best.multiplies)]
+            yield Cut(stops[:-1], stops[1:], rows.cut.open_ends)
         halves = (each for each in self.found if each.unequal and each.loop.best.multiplies.mean() > 0.4)
         plain = (each.cut for each in halves if each.cut.clarity > _PLAIN and len(each.cut) > 6)
         if cut := next(plain, None):

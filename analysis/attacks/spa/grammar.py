@@ -44,7 +44,7 @@ def intervals(multiplies: Flags) -> Integers:
 
 def style_of(multiplies: Flags, direction: Direction | None, algorithm: Algorithm | None) -> Style:
     gaps, squares = intervals(multiplies), int(np.sum(~multiplies))
-    upward = direction == "right-to-left"  # windows and ladders all run from the top
+    upward = direction == "right-to-left"  # windows all run from the top
     if squares < _FEW or len(gaps) < 4:
         # Even intervals may be a pattern that somebody typed, a regular loop, or the rows of a few products.
         trailing = len(multiplies) - 1 - np.flatnonzero(multiplies)[-1]
@@ -56,7 +56,8 @@ def style_of(multiplies: Flags, direction: Direction | None, algorithm: Algorith
         whole = (
             even and (rows or gaps[0] + trailing == gaps[1] or len(gaps) > 8) and not (upward or algorithm)
         )
-        whole |= even and (gaps[1] + 1) % 8 == 0  # where the exponent's next byte is fetched
+        # So are the fetches of the exponent's bytes; and multiply-always runs in either direction.
+        whole |= even and ((gaps[1] + 1) % 8 == 0 or (gaps[1] == 1 and len(gaps) > 8 and not algorithm))
         return Style("binary" if squares < _FEW else "sparse", 0.5 if whole else 1, even=bool(even))
     gaps = gaps[1:].clip(1)
     if (table := int(np.argmax(gaps > 1))) < len(gaps) / 2:  # a window's table, or a row of ones
@@ -90,7 +91,7 @@ def style_of(multiplies: Flags, direction: Direction | None, algorithm: Algorith
         for lag in range(1, min(_LONGEST_PASS, len(gaps) // 2) + 1)
     ]
     if upward and squares <= _TYPED and usual > 1:
-        return Style("binary", 1)
+        return Style("binary", 1, even=bool(np.mean(gaps == usual) > 0.9))
     regular = _regular(gaps, 1 + int(np.argmax(repeats)))
     models[regular] = max(repeats) - 5 * (regular.name != "regular" and squares < _WORTH)
     # Any other distribution of the intervals, as a Chinese restaurant process gives it; or nearly all ones.

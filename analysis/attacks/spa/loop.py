@@ -112,6 +112,11 @@ class Loop:
         return np.abs(powers[:, None] - usual).min(axis=1) > limit
 
     @property
+    def converted(self) -> bool:
+        """Whether a multiplication is known to come some way before the loop, as a conversion does."""
+        return False
+
+    @property
     def early(self) -> float:
         """The log odds that every mark is one operation early."""
         return -math.inf

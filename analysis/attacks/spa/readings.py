@@ -83,7 +83,7 @@ def readings_of(
         before, after = _others(works[: sequence.start][::-1]), _others(works[sequence.stop :])
         if not part:
             before, after = map(max, (before, after), _fitting(loop, sequence))
-        endings = _AFTER[(before > 0) + (before in (2, 3))]
+        endings = _AFTER[2 if loop.converted or before in (2, 3) else before > 0]
         weight = (
             math.exp(sequence.score - first)
             * _BEFORE[min(before, 4)]
@@ -168,8 +168,8 @@ def _misplaced(loop: Loop, sequence: Sequence) -> int:
 
 
 def _converts_one(loop: Loop, sequence: Sequence) -> float:
-    """Whether an operation before the loop works on 1: 1 or 0, or a half if that would not show. The
-    conversion after it always does."""
+    """The probability that 1 is converted before the loop. The conversion after it works on 1 too, so where
+    that one draws the usual power, nothing can be told."""
     off = loop.off_level & (loop.routine > -1.5) & ~loop.slivers
     return 1.0 if off[: sequence.start][-3:].any() else 0.0 if off[sequence.stop :][:1].any() else 0.5
 

@@ -33,8 +33,8 @@ def vote(
         np.array([[row.get(each, 0) for each in shown] for row in rows]),
         np.array([each[1] for each in ballots]),
     )
-    # One that is unsure of its ends has little to say against one that is sure. But of a few operations it may
-    # have seen others altogether, and then it lends no weight to what it does not list.
+    # One that is unsure of its ends has little to say against one that is sure. But unless it convinces, it
+    # may have seen other operations altogether, and so lends no weight to what it does not list.
     backs = (table > UNLIKELY / 10) | np.array([[each.convincing] for each, *_ in ballots])
     chances = shares @ backs * pooled(table, shares * table.max(axis=1) ** 4 + 1e-30)
     return sorted(map(Candidate, shown, chances.tolist()), key=lambda each: -each.probability), shown

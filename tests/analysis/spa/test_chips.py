@@ -33,6 +33,14 @@ def test_a_junction_that_jitter_spoils_stays_in_its_place():
     assert spa(jittered(trace, 34, 10)).exponent == key.d
 
 
+@pytest.mark.parametrize(
+    ("seed", "target", "model"), [(802, "cw308-xmega", "xmega"), (807, "cw308-stm32f0", "cautious")]
+)
+def test_a_chain_for_each_routine_follows_a_clock_that_wanders(seed, target, model):
+    trace, key = ours(seed, target, model)
+    assert spa(jittered(trace, seed, 10)).exponent == key.d
+
+
 def test_a_mark_that_noise_hides_is_no_multiplication():
     trace, key = ours(40, "msp430f5529")
     assert spa(noisy(trace, 40, 2.5)).exponent == key.d

@@ -201,3 +201,8 @@ def test_rows_that_are_all_alike_but_the_last_are_no_regular_window(bits, target
 def test_a_window_that_goes_on_after_a_skipped_product_is_not_regular():
     trace, key = elsewhere(25, "thrifty", "cw308-msp430", "-O1", "cautious")
     assert "0" in f"{key.d:x}"[-3:] and spa(trace).loop != "regular"
+
+
+def test_a_conversion_shows_by_its_power_where_its_code_is_the_loops():
+    trace, key = elsewhere(277584, "upward", "cw308-msp430", "-O1")
+    assert spa(jittered(trace, 277584, 2), direction="right-to-left").exponent == key.d

@@ -35,6 +35,7 @@ class CutLoop(Loop):
     mixed: float  # the share of their code in which two junctions of one kind differ
     differ: float  # and two of different kinds
     forced: int = 0  # junctions that do not suit the kind that the order gives them
+    worst: float = 0.0  # the log likelihood of the one that suits it least
     bodies: Floats | None = None  # each piece's log odds of being a multiplication, if its own code tells
 
     @classmethod
@@ -56,6 +57,10 @@ class CutLoop(Loop):
     def offset(self) -> float:
         """How many samples past the cut's boundaries the kinds differ."""
         return (self.block * BLOCK - len(self.junctions.mean) / 2) * self.junctions.step
+
+    @property
+    def two_lengths(self) -> bool:
+        return bool(np.ptp(np.log(self.lengths)) > _UNEQUAL)
 
     @property
     def two_routines(self) -> bool:
@@ -87,7 +92,7 @@ class CutLoop(Loop):
         """In heavy noise a cut can give two neighbours each other's lengths, which then vouch for their
         classes."""
         noisy = self.junctions.variance > _HEAVY * self.junctions.total
-        return noisy and not self.checked and bool(np.ptp(np.log(self.lengths)) > _UNEQUAL)
+        return noisy and not self.checked and self.two_lengths
 
     def slips(self, sequence: Sequence) -> Flags:
         """A junction that is none of the loop's may hide other work if it is late. Midway, it may join two
@@ -109,8 +114,7 @@ class CutLoop(Loop):
     def early(self) -> float:
         """Where the bit is tested before the square, the square of a 1 has a caller of its own, and the
         junctions about it pass for those of a multiplication. Only the operands can tell."""
-        two = self.bodies is not None or np.ptp(np.log(self.lengths)) > _UNEQUAL
-        if two or len(self.best.multiplies) < FEW:
+        if self.bodies is not None or self.two_lengths or len(self.best.multiplies) < FEW:
             return -math.inf
         marked = np.zeros(len(self.routine), bool)
         marked[self.best.span] = self.best.multiplies

@@ -47,7 +47,7 @@ def long_loop(junctions: Junctions, family: list[Labelling]) -> CutLoop:
         ]
     )
     found, central, options = compare(junctions, examples, checked), np.isin(checked, core), []
-    shifts = np.zeros(len(family))
+    shifts: Floats = np.zeros(len(family))
     if junctions.exact and len(family) > 1:
         shifts = by_operands(junctions, [each.multiplies for each in family])
         shifts = (shifts - shifts.max() + _CHANCE).clip(-2 * SURE, 0)
@@ -104,11 +104,13 @@ def long_loop(junctions: Junctions, family: list[Labelling]) -> CutLoop:
     if not junctions.exact:
         told = _told(recurs[central], kinds[checked][central], kinds_of(marked))
         evidence = min(evidence, len(span) * told)
-    forced = int(np.sum(labelling.likelihoods[np.arange(len(kinds)), kinds][sequences[0].junctions] < -1))
+    suits = labelling.likelihoods[np.arange(len(kinds)), kinds][sequences[0].junctions]
     loop = CutLoop.of(
         junctions, sequences, likelihoods, labelling.separation, evidence, found.middles[zone], mixed
     )
-    return replace(loop, forced=forced, bodies=labelling.bodies)
+    return replace(
+        loop, forced=int(np.sum(suits < -1)), worst=float(suits.min(initial=0)), bodies=labelling.bodies
+    )
 
 
 def _typical(junctions: Junctions, known: Integers, others: Integers) -> Integers:

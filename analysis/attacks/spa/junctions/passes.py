@@ -15,6 +15,7 @@ _TRIED = 4  # ways to split the passes, at each of their two junctions
 _UNEQUAL = 1.08  # the ratio of two lengths, from which they tell routines apart
 _CALLS = 0.25  # of the code about a junction: the most in which two calls of one routine differ
 _ALL = 0.85  # of the operations; the others fetch a byte
+_ALIKE = 3  # places that are out of time within this factor as often are so for one cause
 _LONGEST = 8192  # samples of an operation by which its time is taken
 
 
@@ -38,11 +39,18 @@ def branches(loop: CutLoop) -> bool:
     return any(abs(each - 0.5) > 0.4 for each in shares)
 
 
-def out_of_time(loop: CutLoop, width: int) -> Floats:
+def keeps_time(loop: CutLoop, width: int) -> bool:
+    """Whether no branch can hide in its passes. Where a window has two routines their order shows anyway, so
+    there jitter and final subtractions may move all places alike."""
+    late, usual = np.sort(_out_of_time(loop, width)), _usual_pass(loop, width + 1)
+    two = width > 1 and (loop.bodies is not None or usual.max() > _UNEQUAL * usual.min())
+    return bool(late[-1] == 0 or (two and late[-1] < _ALIKE * late[-3]))
+
+
+def _out_of_time(loop: CutLoop, width: int) -> Floats:
     """For each place in a pass, the share of its operations that do not take as long as one a fixed number of
-    passes before, as a counter alone would have it. Jitter and final subtractions move all places alike, and
-    a branch on the secret only some."""
-    times = _times(loop, width + 1)
+    passes before, as a counter alone would have it."""
+    times = _times(loop, width + 1, max(loop.best.start + 2, _first_pass(loop, width) + 1))
     lags = (each for each in _COUNTERS if 2 * each < len(times))
     return min((np.mean(times[lag:] != times[:-lag], axis=0) for lag in lags), key=np.sum)
 
@@ -50,13 +58,13 @@ def out_of_time(loop: CutLoop, width: int) -> Floats:
 def one_call(loop: CutLoop) -> bool:
     """Whether all operations take one time to the sample. Then it is the cut's rounding that takes turns, and
     one call may serve squares and multiplications in any order."""
-    times = _times(loop, 1)
+    times = _times(loop, 1, loop.best.start + 2)
     return bool(np.mean(times == np.median(times)) > _ALL)
 
 
-def _times(loop: CutLoop, period: int) -> Floats:
-    """To the sample, with a row for each pass."""
-    edges = loop.edges[loop.best.span][2:-1].round()
+def _times(loop: CutLoop, period: int, first: int) -> Floats:
+    """To the sample, from this piece on, with a row for each pass."""
+    edges = loop.edges[first : loop.best.stop - 1].round()
     for starts in (edges[at::period] for at in range(period)):
         starts += Examples.of(loop.source, starts, min(loop.lengths.min(), _LONGEST), 1, 1).laid(starts)[1]
     return np.diff(edges)[: (len(edges) - 1) // period * period].reshape(-1, period)
@@ -67,14 +75,16 @@ def resumes(loop: CutLoop, width: int) -> bool:
     best = loop.best
     recurring = np.sum(loop.likelihoods[best.stop :].max(axis=1) > 1.5)
     unfinished = width > 1 and not best.multiplies[-width:].any()
-    return bool(recurring >= 3 or (unfinished and np.sum(loop.routine[best.stop :] > 0) >= width))
+    converts = (
+        width > 1 and best.multiplies[-1] and loop.off_level[best.stop - 1]
+    )  # in the last product's place
+    return bool(recurring >= 3 or converts or (unfinished and np.sum(loop.routine[best.stop :] > 0) >= width))
 
 
 def has_table(loop: CutLoop, width: int) -> bool:
     """Whether about as many operations come before a fixed window's first pass as make its table. The rows of
     short products are alike too, but for the last, and that pattern holds from the first product on."""
-    marked, lengths, period = loop.best.multiplies, np.diff(loop.edges), width + 1
-    first = loop.best.start + np.flatnonzero(marked)[np.argmax(intervals(marked) == width)] - width
+    first, lengths, period = _first_pass(loop, width), np.diff(loop.edges), width + 1
     usual = _usual_pass(loop, period)
     if usual.max() > _UNEQUAL * usual.min():  # labels may give out where the lengths go on
         turns = np.array([np.roll(usual, each) for each in range(period)])
@@ -89,6 +99,12 @@ def one_routine(loop: CutLoop, width: int) -> bool:
     """Whether all operations of a pass are so alike that none can be the last row of a product."""
     usual = _usual_pass(loop, width + 1)
     return bool(usual.max() < _UNEQUAL * usual.min() and loop.differ < _CALLS)
+
+
+def _first_pass(loop: CutLoop, width: int) -> int:
+    """The piece with which it begins. The products of a table may pass for squares."""
+    marked = loop.best.multiplies
+    return loop.best.start + int(np.flatnonzero(marked)[np.argmax(intervals(marked) == width)]) - width
 
 
 def _usual_pass(loop: CutLoop, period: int) -> Floats:

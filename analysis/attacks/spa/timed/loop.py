@@ -1,7 +1,7 @@
 """From a train of marks to the whole of its loop, or to nothing if any of it fails to keep time."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,6 +39,11 @@ class TimedLoop(Loop):
     share: float  # the probability that the two routines are a square and a multiplication
     open_start: bool  # the trace starts within an operation
     miss: float  # of the first operation: so much too little or too much, if the last one is whole
+    distant: float = 0.0  # the best fit of a multiplication anywhere before its pieces
+
+    @property
+    def converted(self) -> bool:
+        return self.distant > _WHOLLY
 
     def framing(self, spare: float, end: int) -> float:
         """The last operation is whole by its making, so it is the first that tells."""
@@ -91,7 +96,8 @@ def timed_loop(source: Rows, passes: Passes) -> TimedLoop | None:
         return None
     # A final subtraction is let in too, but it is none of a square's code.
     akin = not passes.apart and passes.share > 0.5 and held > _SAME
-    return _loop(found, ahead, unlike, max(passes.share, _AKIN * akin))
+    loop = _loop(found, ahead, unlike, max(passes.share, _AKIN * akin))
+    return loop and replace(loop, distant=behind[1].stray(found.edges[np.argmax(loop.routine > 0)]))
 
 
 def _goes_on(found: Operations, behind: Examples, ahead: Examples, passes: Passes) -> bool:
@@ -158,7 +164,10 @@ def _on_time(edges: Floats, kinds: list[Examples], outer: int, side: int, inside
     )
     if not usual:
         return _ON_TIME[1] * (len(multiply.shape) * multiply.step < _BRIEF * len(square.shape) * square.step)
-    return _ON_TIME[any(abs(each - own) <= 1.5 * square.step for each in usual)]
+    if all(abs(each - own) > 1.5 * square.step for each in usual):
+        return _ON_TIME[0]
+    # Where the calls take many times, one is met by chance.
+    return _ON_TIME[1] - math.log(np.sum(np.diff(np.sort(usual)) > 1.5 * square.step) + 1)
 
 
 def _lead(found: Operations, first: int) -> float:
