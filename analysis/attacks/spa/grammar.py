@@ -91,7 +91,7 @@ def style_of(multiplies: Flags, direction: Direction | None, algorithm: Algorith
         for lag in range(1, min(_LONGEST_PASS, len(gaps) // 2) + 1)
     ]
     if upward and squares <= _TYPED and usual > 1:
-        return Style("binary", 1, even=bool(np.mean(gaps == usual) > 0.9))
+        return Style("binary", 1)
     regular = _regular(gaps, 1 + int(np.argmax(repeats)))
     models[regular] = max(repeats) - 5 * (regular.name != "regular" and squares < _WORTH)
     # Any other distribution of the intervals, as a Chinese restaurant process gives it; or nearly all ones.
