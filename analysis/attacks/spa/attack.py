@@ -111,8 +111,9 @@ def _groups(finding: Finding, window: Finding) -> bool:
     whole = window.style.name == "regular" and width > 1 and window.odds > EXPECTED and not window.rows
     passes = finding.loop.lengths.sum() / (window.loop.lengths @ [width, 1])
     whole = whole and min(abs(passes - 1), abs(passes - 2)) < 0.05 and has_table(window.loop, width)
-    # If they do not keep time, they may as well be the operations of a loop that branches.
-    return bool(whole and isinstance(finding, CutFinding) and keeps_time(finding.loop, 1))
+    # If its operations are as unequal as the rows of a product, these pieces may be of a loop that branches.
+    steady = isinstance(finding, CutFinding) and whole and keeps_time(finding.loop, 1)
+    return bool(whole and (steady or not window.unequal))
 
 
 def _choice(name: str | None, what: str, known: tuple[str, ...]) -> Any:
@@ -241,6 +242,9 @@ def _sliding(result: SpaResult, findings: list[Finding], key: PublicKey | None) 
     if (probability := window_probability(findings)) < _SHOWN:
         reason = f"it is {_percent(probability)} likely that the loop is a sliding window of {width} bits"
         return replace(result, reason=f"{reason}; name its algorithm to settle that", leak=leak)
+    if best.faint:
+        reason = f"the loop is a sliding window of {width} bits, but some of its operations may be misread"
+        return replace(result, loop="sliding-window", pattern="", reason=reason, leak=leak)
     pattern, cut_off = shown_bits(findings)
     result = replace(result, loop="sliding-window", pattern=pattern, cut_off=cut_off)
     shown = f"the loop is a sliding window of {width} bits, "

@@ -38,8 +38,7 @@ _UNEQUAL = (
     0.3  # the logarithm of two lengths' ratio, from which they may be those of two operations and three
 )
 _FORCED = 0.96  # the chance that a junction which does not suit its kind has the right one anyway
-_STRAY = -2.0  # nats. Where one junction suits its kind so ill, another may pass for the wrong kind
-_STRAYS = 0.85  # the chance that none does
+_FAINT = 0.45  # nats of order for each multiplication; labels that are all right mostly show more
 _EXACT = 3.0  # nats for operations that were followed to the sample, since those cannot slip
 _LONE = 0.85  # the probability that such a one is a multiplication
 _DECISIVE = 100.0  # log odds: a loop whose every operation matches to the sample leaves no cut a say
@@ -64,6 +63,11 @@ class Finding(ABC):
     @abstractmethod
     def convincing(self) -> bool:
         """Whether it is a leak even if no reading is right."""
+
+    @property
+    def faint(self) -> bool:
+        """Whether it convinces by its length alone, so that some of its labels may well be wrong."""
+        return False
 
     @property
     def may_be_passes(self) -> bool:
@@ -185,8 +189,15 @@ class CutFinding(Finding):
         lone = marked.sum() == 1 and len(marked) < 8  # among so few, any odd operation would do for it
         unchecked = self.style.name in READABLE and not self.loop.checked
         forced = _FORCED ** (unchecked * max(0, self.loop.forced - 2))  # those at the ends are other work
-        forced *= _STRAYS if unchecked and self.loop.worst < _STRAY else 1
-        return forced * (0.5 if self.groups or self.loop.swappable else _LONE if lone else 1.0)
+        return forced * (0.5 if self.groups or self.loop.swappable or self.faint else _LONE if lone else 1.0)
+
+    @property
+    def faint(self) -> bool:
+        return (
+            self.convincing
+            and not self.loop.checked
+            and self.order < _FAINT * self.loop.best.multiplies.sum()
+        )
 
     @property
     def may_be_passes(self) -> bool:

@@ -18,6 +18,7 @@ _SHORT = 0.07  # of an operation
 _DRAWN = 0.2  # by so much a few in a row are longer or shorter, where a cut is out of step
 _USUAL = 4.0  # log odds that an operation runs the loop's code
 _LAST = 24  # operations of each class, by which the usual power is known
+_SWING = 256  # samples
 _ODDITY = 3.3  # standard deviations, and more where those are few
 
 
@@ -109,7 +110,12 @@ class Loop:
             return np.zeros(len(powers), bool)
         usual = squares.mean(), (others if len(others) else squares).mean()
         limit = (_ODDITY + 12 / len(squares)) * squares.std(ddof=1)
-        return np.abs(powers[:, None] - usual).min(axis=1) > limit
+        off = np.abs(powers[:, None] - usual).min(axis=1)
+        if not len(others):  # a second routine has a power of its own
+            off[np.abs((stops - starts) / self.lengths[0] - 1) > _SHORT] = 0
+        # Data move it by less than the code swings. More is idling that the piece takes in.
+        swing = self.source.read(starts[[self.best.stop - 2]].astype(int), _SWING, 1).std()
+        return (off > limit) & (off < swing) & ~self.slivers
 
     @property
     def converted(self) -> bool:

@@ -170,7 +170,7 @@ def _misplaced(loop: Loop, sequence: Sequence) -> int:
 def _converts_one(loop: Loop, sequence: Sequence) -> float:
     """The probability that 1 is converted before the loop. The conversion after it works on 1 too, so where
     that one draws the usual power, nothing can be told."""
-    off = loop.off_level & (loop.routine > -1.5) & ~loop.slivers
+    off = loop.off_level & (loop.routine > -1.5)
     return 1.0 if off[: sequence.start][-3:].any() else 0.0 if off[sequence.stop :][:1].any() else 0.5
 
 

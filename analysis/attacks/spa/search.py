@@ -16,6 +16,7 @@ from .rows import Rows
 from .timed.search import settles, timed_findings
 
 _MOST_FRAMES = 1 << 18  # of a motif's level; at finer ones it is dear to find every mark
+_WHOLE = 0.95
 _ROWS = 8  # motifs that may be of a product's rows
 
 
@@ -45,8 +46,10 @@ def search(rows: Rows, style_of: StyleOf, report: Callable[[float], None]) -> Fo
         (len(each.loop.best.multiplies) for each in (*timed, *cuts.found) if each.odds > 3), default=0
     )
     timed = [each for each in timed if not each.takes_turns or len(each.loop.best.multiplies) < 1.6 * fewest]
+    # Beside a loop whose every operation matches, faint kinds of junction are its final subtractions.
+    found = [each for each in cuts.found if not (each.faint and any(other.whole > _WHOLE for other in timed))]
     widest = max(cuts.seen, key=lambda each: each.samples * each.clarity, default=None)
-    return Found(sorted([*timed, *cuts.found], key=lambda each: -each.odds), widest, cuts.again())
+    return Found(sorted([*timed, *found], key=lambda each: -each.odds), widest, cuts.again())
 
 
 def _coarse(motifs: list[Motif], frames: int) -> list[Motif]:

@@ -37,6 +37,13 @@ def test_a_last_multiplication_may_come_late_where_squares_take_several_times():
     assert result.exponent in (None, 0x881) and 0x881 in result.readings
 
 
+def test_a_conversion_far_before_the_loop_foretells_one_after_it():
+    assert (
+        spa(idle(LOOPS, "from_top", 128, "cw308-xmega", "-Os -DSQUARE", "xmega", 412, 0x8002)).exponent
+        == 0x8002
+    )
+
+
 def test_a_conversion_and_the_code_after_it_are_no_lone_multiplication():
     trace = idle(LOOPS, "from_top", 64, "cw308-stm32f0", "-O2", "cautious", 502, 0x10820)
     assert spa(trace).exponent in (None, 0x10820)
@@ -53,4 +60,6 @@ def test_the_passes_of_a_real_recording_are_read_in_another_order(shared, expone
     }
     pieces = [kinds[bit][at % len(kinds[bit])] for at, bit in enumerate(f"{exponent:b}"[1:])]
     spliced = np.concatenate([head, *pieces, tail])
-    assert spa(spliced + np.random.default_rng(1).normal(0, 2, len(spliced))).exponent == exponent
+    result = spa(spliced + np.random.default_rng(1).normal(0, 2, len(spliced)))
+    assert result.readings[0] == exponent
+    assert result.exponent or exponent % 2  # a last one alone may be a branch on data

@@ -206,3 +206,23 @@ def test_a_window_that_goes_on_after_a_skipped_product_is_not_regular():
 def test_a_conversion_shows_by_its_power_where_its_code_is_the_loops():
     trace, key = elsewhere(277584, "upward", "cw308-msp430", "-O1")
     assert spa(jittered(trace, 277584, 2), direction="right-to-left").exponent == key.d
+
+
+def test_a_window_with_one_routine_is_regular_only_where_a_change_of_order_would_have_shown(shared):
+    trace, _ = run(shared / "cases/exponentiations.c", "window")
+    assert spa(trace).loop == "regular"
+    assert "nearly regular" in spa(jittered(trace, 1, 2)).doubt
+
+
+@pytest.mark.parametrize("options", ["-O1", "-O1 -DSQUARE"])
+def test_the_conversion_does_not_stand_in_for_a_last_product_that_is_skipped(options):
+    program = Program(LOOPS, "thrifty", 64, options=options)
+    trace = record(program, 1, leaklab.open_bench(model="xmega").model, 0x9A37_C5E1_6B2D_48F0)[0]
+    assert spa(trace).loop != "regular"
+
+
+def test_a_part_of_multiply_always_is_no_row_of_ones_from_the_right(shared):
+    trace, _ = run(shared / "cases/exponentiations.c", "ctladder")
+    result = spa(trace[len(trace) // 3 : len(trace) * 3 // 5], direction="right-to-left")
+    assert (result.exponent, result.verdict) == (None, "inconclusive")
+    assert all(each.start >= 0 for each in result.operations)

@@ -35,7 +35,6 @@ class CutLoop(Loop):
     mixed: float  # the share of their code in which two junctions of one kind differ
     differ: float  # and two of different kinds
     forced: int = 0  # junctions that do not suit the kind that the order gives them
-    worst: float = 0.0  # the log likelihood of the one that suits it least
     bodies: Floats | None = None  # each piece's log odds of being a multiplication, if its own code tells
 
     @classmethod

@@ -104,13 +104,11 @@ def long_loop(junctions: Junctions, family: list[Labelling]) -> CutLoop:
     if not junctions.exact:
         told = _told(recurs[central], kinds[checked][central], kinds_of(marked))
         evidence = min(evidence, len(span) * told)
-    suits = labelling.likelihoods[np.arange(len(kinds)), kinds][sequences[0].junctions]
+    forced = int(np.sum(labelling.likelihoods[np.arange(len(kinds)), kinds][sequences[0].junctions] < -1))
     loop = CutLoop.of(
         junctions, sequences, likelihoods, labelling.separation, evidence, found.middles[zone], mixed
     )
-    return replace(
-        loop, forced=int(np.sum(suits < -1)), worst=float(suits.min(initial=0)), bodies=labelling.bodies
-    )
+    return replace(loop, forced=forced, bodies=labelling.bodies)
 
 
 def _typical(junctions: Junctions, known: Integers, others: Integers) -> Integers:

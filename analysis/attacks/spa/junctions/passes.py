@@ -50,9 +50,11 @@ def keeps_time(loop: CutLoop, width: int) -> bool:
 def _out_of_time(loop: CutLoop, width: int) -> Floats:
     """For each place in a pass, the share of its operations that do not take as long as one a fixed number of
     passes before, as a counter alone would have it."""
-    times = _times(loop, width + 1, max(loop.best.start + 2, _first_pass(loop, width) + 1))
-    lags = (each for each in _COUNTERS if 2 * each < len(times))
-    return min((np.mean(times[lag:] != times[:-lag], axis=0) for lag in lags), key=np.sum)
+    first = min(_first_pass(loop, width) + 1, loop.best.stop - 2 * width - 4)  # two passes at least
+    times = _times(loop, width + 1, max(loop.best.start + 2, first))
+    lags = (each for each in _COUNTERS if 2 * each <= len(times))
+    shares = (np.mean(times[lag:] != times[:-lag], axis=0) for lag in lags)
+    return min(shares, key=np.sum)
 
 
 def one_call(loop: CutLoop) -> bool:
