@@ -17,9 +17,8 @@ class Round:
     stop: int
     divergences: tuple[int, ...]  # for each guess, the sample at which its trace leaves the victim's
     lead: float  # of the best guess over the next, in passes of the exponent loop
-    differences: NDArray[np.float32] = field(
-        repr=False
-    )  # guesses x bins: squared difference over the noise's
+    # Guesses x bins: the squared difference over the noise's.
+    differences: NDArray[np.float32] = field(repr=False)
 
 
 @dataclass(frozen=True)

@@ -226,7 +226,7 @@ def _unreadable(result: SpaResult, best: Finding, certainty: float) -> SpaResult
             result,
             f"the loop is nearly regular ({shape}), but its passes vary in length, by a branch or jitter",
         )
-    return replace(result, loop="regular", reason=f"the loop is regular: {shape}")
+    return replace(result, loop="regular", reason=f"the loop is regular ({shape})")
 
 
 def _sliding(result: SpaResult, findings: list[Finding], key: PublicKey | None) -> SpaResult:

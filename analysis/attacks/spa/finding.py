@@ -34,9 +34,7 @@ _PARTS = 0.55  # and about two kinds: a square shares more with a multiplication
 _ROWS = 0.45  # of their code: in so much the last row of a product differs from the others
 _ONE_LENGTH = 0.03  # by so much a window's squares may usually differ in length
 _UNEVEN = 0.08  # of an operation's length: the most that the data usually change it
-_UNEQUAL = (
-    0.3  # the logarithm of two lengths' ratio, from which they may be those of two operations and three
-)
+_UNEQUAL = 0.3  # the log of two lengths' ratio, from which they may be those of two operations and three
 _FORCED = 0.96  # the chance that a junction which does not suit its kind has the right one anyway
 _FAINT = 0.45  # nats of order for each multiplication; labels that are all right mostly show more
 _EXACT = 3.0  # nats for operations that were followed to the sample, since those cannot slip

@@ -29,19 +29,13 @@ _FIXED = 0.2  # it runs on through leading zeros
 _QUICK = 0.7  # of a square: a multiplication that takes less has a short operand
 _BY_ONE = 0.1  # its first multiplication is by 1, and so unlike the others that it is missed
 _MERGED = 1.3  # or that it is taken for a part of the square, which then is so much too long
-_LOOKS = (
-    (0.85, 1.3),
-    (0.3, 3.0),
-)  # how much likelier if it looks usual, and if not; and if time follows the data
+_LOOKS = (0.85, 1.3), (0.3, 3.0)  # how much likelier if it looks usual, and if not; and if time follows data
 _ODD_SQUARE = 0.04  # a first square looks unusual, though it does not work on 1
 _MISPLACED = 0.1  # an operation of the loop draws the power of a conversion
 _SHOWS = 0.8  # a loop starts from 1 if 1 is converted before it, and else from the base
 _BEFORE = (0.55, 0.15, 0.12, 0.04, 0.02)  # so many operations of other work come before the loop
-_AFTER = (
-    (0.9, 0.06, 0.02, 0.01),
-    (0.4, 0.5, 0.04, 0.02),
-    (0.15, 0.75, 0.04, 0.02),
-)  # and after it, if none came before, or some, or two or three as conversions do
+# And after it, if none came before, or some, or two or three as conversions do.
+_AFTER = (0.9, 0.06, 0.02, 0.01), (0.4, 0.5, 0.04, 0.02), (0.15, 0.75, 0.04, 0.02)
 _CUT_OFF = (0.02, 0.25)  # the odds that a trace starts, or stops, within the loop, and not by a trigger
 _LOPSIDED = 0.25  # a trigger takes in other work before the loop, and yet falls with its last operation
 _ANY_LENGTH = 0.8, 0.3  # a typed exponent's length, or another's, is not at or just below a round number
@@ -99,9 +93,7 @@ def readings_of(
         for way in ways:
             for exponent, prior, size in _exponents(loop, sequence, way, before):
                 if not sequence.multiplies.any() or (way == "left-to-right" and exponent.bit_count() == 1):
-                    prior /= 2 * len(
-                        sequence.multiplies
-                    )  # a power of two is no likelier than the next number
+                    prior /= 2 * len(sequence.multiplies)  # a power of two is no likelier than its neighbour
                 length = exponent.bit_length()
                 odd = _ODD[way] if length > _TYPED else min(_ODD[way], 0.8)
                 prior *= weight / (1 + beyond) * _DIRECTIONS[way] * (odd if exponent & 1 else 1 - odd)

@@ -58,9 +58,7 @@ class SpaResult(AttackResult):
     proof: Literal["private", "factor"] | None = None
     corrected: int = 0  # operations that the search with the public key changed
 
-    candidates: list[Candidate] = field(
-        default_factory=list
-    )  # the likeliest first; none that the key refutes
+    candidates: list[Candidate] = field(default_factory=list)  # the likeliest first; none that is refuted
     loop: LoopKind | None = None  # None if none was recognised
     pattern: str = field(default="", repr=False)  # the bits that show, from the top; x for one that does not
     explained: float = 0.0  # the share of the trace that `operations` take

@@ -55,9 +55,8 @@ def finest(source: Rows, cut: Cut) -> int:
     while cut.period > 4 * COARSEST * step:
         frames = source.read(np.array([int(cut.starts[len(cut) // 2] / step)]), 4 * WIDEST, step)[0]
         steps = np.diff(frames)
-        own, *near = (
-            steps[lag:] @ steps[: len(steps) - lag] for lag in (0, 2, 3, 4)
-        )  # white noise is in 0 and 1
+        # White noise is in lags 0 and 1.
+        own, *near = (steps[lag:] @ steps[: len(steps) - lag] for lag in (0, 2, 3, 4))
         if near[0] < 0.03 * own or min(near[1:]) < _SMOOTH * near[0]:
             break
         step *= 2

@@ -16,9 +16,8 @@ from .measuring import Junctions
 
 SURE = 8.0  # log odds of a label
 
-_SHORTEST = np.array(
-    [0.03, 0.09, 0.88]
-)  # which kind of junction is; that after a multiplication tests no bit
+# The chance that each kind of junction is the shortest. That after a multiplication tests no bit.
+_SHORTEST = np.array([0.03, 0.09, 0.88])
 _UNEQUAL = 0.08  # lengths that differ by less do not decide the classes
 _FOREIGN = -2.5  # nats
 _TESTED_FIRST = -3.0  # log odds that a loop from the top tests the bit before it squares

@@ -77,9 +77,8 @@ def resumes(loop: CutLoop, width: int) -> bool:
     best = loop.best
     recurring = np.sum(loop.likelihoods[best.stop :].max(axis=1) > 1.5)
     unfinished = width > 1 and not best.multiplies[-width:].any()
-    converts = (
-        width > 1 and best.multiplies[-1] and loop.off_level[best.stop - 1]
-    )  # in the last product's place
+    # A conversion may stand in the last product's place.
+    converts = width > 1 and best.multiplies[-1] and loop.off_level[best.stop - 1]
     return bool(recurring >= 3 or converts or (unfinished and np.sum(loop.routine[best.stop :] > 0) >= width))
 
 

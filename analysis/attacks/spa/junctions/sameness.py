@@ -70,9 +70,7 @@ class Comparison(NamedTuple):
         """How unlike two junctions of one kind are, and two of different kinds. A negative kind is left
         out."""
         pairs = (examples[:, None] >= 0) & (kinds >= 0) & (self.unlike < 1)
-        least = np.median(
-            np.where(pairs, self.unlike, 1).min(axis=0)[kinds >= 0]
-        )  # by jitter and noise alone
+        least = np.median(np.where(pairs, self.unlike, 1).min(axis=0)[kinds >= 0])  # by jitter and noise
         alike = examples[:, None] == kinds
         within, between = (self.unlike[pairs & each] - least for each in (alike, ~alike))
         return within.sum() / max(1, len(within)), between.sum() / max(1, len(between))
