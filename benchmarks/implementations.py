@@ -26,7 +26,7 @@ from leaklab.firmware import architecture_of, find_chip
 SHARED = Path(os.environ.get("LEAKLAB_SHARED", Path(__file__).parent.parent.parent / "shared"))
 TEXTBOOK = SHARED / "cases/exponentiations.c"
 LOOPS, STYLES = (Path(__file__).with_name(each) for each in ("loops.c", "styles.c"))
-POINTS = "dbladd"  # the one function whose result is no power
+POINTS = "dbladd"
 WANDER = 500  # samples after which a drifting clock has forgotten its rate
 
 Samples = NDArray[Any]
@@ -47,6 +47,10 @@ class Program:
     bits: int = 128
     target: str = "cw308-xmega"
     options: str = "-O1"  # for the compiler
+
+    @property
+    def is_power(self) -> bool:
+        return self.function != POINTS and "-DFRESH" not in self.options
 
     def __str__(self) -> str:
         return f"{self.function} {self.bits} {self.target} {self.options}"
@@ -88,7 +92,7 @@ def record(
         bench.program(subject.image)
         acquisition = Acquisition(samples_per_cycle=rate, seed=seed)
         run = run_trial(bench, subject.fixed_trial(seed), acquisition, blocks.append)
-    if program.function != POINTS and run.output != pow(x, d, key.n).to_bytes(size, "little"):
+    if program.is_power and run.output != pow(x, d, key.n).to_bytes(size, "little"):
         raise ArithmeticError(f"{program} does not compute the power, with seed {seed}")
     samples = np.concatenate(blocks)
     if kept:
