@@ -16,7 +16,7 @@ from ...segmentation.operations import Cut
 from ...signal.decimation import Decimation
 from ...signal.samples import one_trace
 from .confirm import Confirmation, confirm
-from .finding import EXPECTED, READABLE, CutFinding, Finding
+from .finding import CONVINCING, READABLE, CutFinding, Finding
 from .grammar import Algorithm, Direction, passes_of, style_of
 from .junctions.passes import branches, has_table, keeps_time, one_call, resumes
 from .readings import Reading
@@ -31,6 +31,7 @@ _REGULAR = 0.7  # and from which a loop is called regular
 _CANDIDATES = 8
 _SHOWN = 0.99  # the probability from which a bit counts as known
 _PASSES = 12  # fewer that are even may be a pattern that somebody typed
+_WHOLE = 0.05  # by so much a group may miss the length of whole passes
 _LONGEST = 1 << 15  # bits
 _SHORTEST = 0.4  # of the modulus's bits, for a private exponent; under CRT it has half
 _ALIASES = {
@@ -103,16 +104,17 @@ def _outer(finding: Finding, regular: Finding) -> bool:
 
 
 def _groups(finding: Finding, window: Finding) -> bool:
-    """Whether its pieces are groups of a fixed window's operations. Those take turns too, as where digits are
-    the two halves of a byte."""
-    if finding.style.name != "regular" or finding.style.width > 1 or not isinstance(window, CutFinding):
+    """Whether its pieces are a fixed window's passes, or the two parts of one. Those come in a regular order
+    too, by the digits in a byte or a word."""
+    if finding.style.name != "regular" or not isinstance(window, CutFinding):
         return False
-    width = window.style.width
-    whole = window.style.name == "regular" and width > 1 and window.odds > EXPECTED and not window.rows
-    passes = finding.loop.lengths.sum() / (window.loop.lengths @ [width, 1])
-    whole = whole and min(abs(passes - 1), abs(passes - 2)) < 0.05 and has_table(window.loop, width)
+    own, width = finding.style.width, window.style.width
+    whole = window.style.name == "regular" and width > 1 and window.evidence > CONVINCING and not window.rows
+    passes = finding.loop.lengths @ [own, 1] / (window.loop.lengths @ [width, 1])
+    fits = any(abs(passes / each - 1) < _WHOLE for each in ((1, 2) if own == 1 else (own + 1,)))
+    whole = whole and fits and has_table(window.loop, width)
     # If its operations are as unequal as the rows of a product, these pieces may be of a loop that branches.
-    steady = isinstance(finding, CutFinding) and whole and keeps_time(finding.loop, 1)
+    steady = isinstance(finding, CutFinding) and whole and keeps_time(finding.loop, own)
     return bool(whole and (steady or not window.unequal))
 
 

@@ -1,5 +1,6 @@
 """Our own firmware on other chips, where operations are short and their two routines nearly alike."""
 
+import numpy as np
 import pytest
 
 import leaklab
@@ -8,8 +9,8 @@ from leaklab.analysis import spa
 from leaklab.capture import Acquisition, Span, trace_of
 
 
-def ours(seed, target, model="classic", bits=256):
-    victim = leaklab.prepare(target=target, variant="square-multiply", bits=bits, seed=seed)
+def ours(seed, target, model="classic", bits=256, variant="square-multiply"):
+    victim = leaklab.prepare(target=target, variant=variant, bits=bits, seed=seed)
     bench = leaklab.open_bench(model=model)
     bench.program(victim.image)
     return trace_of(bench, victim.fixed_trial(seed, Span("core")), Acquisition(seed=seed)), victim.key
@@ -69,3 +70,25 @@ def test_passes_of_a_window_that_take_turns_are_not_taken_for_a_ladder(variant, 
 def test_many_junctions_that_do_not_suit_their_kinds_put_a_reading_in_doubt():
     trace, key = ours(702, "cw308-stm32f0", "cautious")
     assert spa(jittered(trace, 702, 10)).exponent in (None, key.d)
+
+
+@pytest.mark.parametrize(("target", "seed"), [("cw308-msp430", 1), ("msp430f1611", 1), ("msp430f1611", 3)])
+def test_the_four_passes_of_a_word_are_not_taken_for_a_window(target, seed):
+    result = spa(ours(seed, target, "cautious", variant="constant-time")[0])
+    assert result.loop == "regular" and "4 squares to each multiplication" in result.reason
+
+
+def test_a_delay_on_either_side_of_the_multiplication_is_no_slip_of_the_cut():
+    trace, _ = ours(2, "cw308-msp430", "cautious", variant="constant-time")
+    products = [each for each in spa(trace).operations if each.kind == "multiply"]
+    places = np.array([(each.start, each.stop) for each in products])
+    rng = np.random.default_rng(1)
+    delay = rng.normal(trace.mean(), trace.std(), 300)
+
+    def delayed(sides):
+        return np.insert(
+            trace.astype(float), places[range(len(places)), sides].repeat(300), np.tile(delay, len(places))
+        )
+
+    assert spa(delayed(np.zeros(len(places), int))).loop == "regular"
+    assert spa(delayed(rng.integers(2, size=len(places)))).loop != "regular"

@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ....signal.arrays import Flags, Floats
 from ..grammar import intervals
-from ..timed.examples import Examples
+from ..timed.examples import SLACK, Examples
 from .classes import splits
 from .loop import CutLoop
 
@@ -67,9 +67,20 @@ def one_call(loop: CutLoop) -> bool:
 def _times(loop: CutLoop, period: int, first: int) -> Floats:
     """To the sample, from this piece on, with a row for each pass."""
     edges = loop.edges[first : loop.best.stop - 1].round()
+    if period > 2:
+        edges[1:-1] -= _slips(np.diff(edges), period)
     for starts in (edges[at::period] for at in range(period)):
         starts += Examples.of(loop.source, starts, min(loop.lengths.min(), _LONGEST), 1, 1).laid(starts)[1]
     return np.diff(edges)[: (len(edges) - 1) // period * period].reshape(-1, period)
+
+
+def _slips(lengths: Floats, period: int) -> Floats:
+    """By how much each boundary is late, where a cut has given two neighbours each other's lengths. If the
+    code really did that, it does not match at the mended place, and is out of time there."""
+    usual = [np.quantile(lengths[at::period], 0.5, method="lower") for at in range(period)]
+    extra = lengths - np.resize(usual, len(lengths))
+    swapped = np.abs(extra[:-1] + extra[1:]) < np.abs(extra[:-1]) / 4
+    return extra[:-1] * (swapped & (np.abs(extra[:-1]) > SLACK * min(usual)))
 
 
 def resumes(loop: CutLoop, width: int) -> bool:
