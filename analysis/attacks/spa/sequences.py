@@ -35,6 +35,17 @@ class Sequence(NamedTuple):
         return slice(self.start, self.stop - 1)
 
 
+class _Step(NamedTuple):
+    """The beam after one junction, and after any settled ones that follow it."""
+
+    at: int
+    stop: int
+    scores: Floats
+    starts: Integers
+    parents: Integers  # rows of the step before
+    kinds: Integers
+
+
 def kinds_of(multiplies: Flags) -> Integers:
     """Of the junctions: 0 between squares, 1 before a multiplication, 2 after one."""
     return np.minimum(2, multiplies[1:] + 2 * multiplies[:-1])
@@ -64,15 +75,14 @@ def likeliest_sequences(
     being the same code. A junction is then foretold by those that the sequence has given its kind so far.
     """
     count, likeliest = len(likelihoods), likelihoods.argmax(axis=1)
-    scores, starts, labels = np.zeros(0), np.zeros(0, int), np.zeros((0, count + 1), bool)
+    scores, starts, marked = np.zeros(0), np.zeros(0, int), np.zeros(0, bool)
     seen = np.zeros((0, 3, 1 + count * (recurs is not None)))  # each kind's number, and its sums of `recurs`
     doubtful, at = np.append(np.flatnonzero(~_settled(likelihoods)), count), 0
-    ended: list[tuple[Floats, Integers, Flags]] = []
+    steps: list[_Step] = []
     while at < count:
         scores, starts = np.append(scores, [0, -0.5]), np.append(starts, [at, at])
-        labels = np.concatenate([labels, np.zeros((2, count + 1), bool)])
+        marked = np.append(marked, [False, True])
         seen = np.concatenate([seen, np.zeros((2, *seen.shape[1:]))])
-        labels[-1, at] = True
         # After a square comes a bit, at the rate so far. After a multiplication comes a square.
         bits = seen[:, :2, 0] + [_ZEROS, _ONES]
         moves = np.column_stack([np.log(bits / bits.sum(axis=1)[:, None]), np.zeros(len(bits))])
@@ -80,34 +90,41 @@ def likeliest_sequences(
         moves[-2:] += first[at]
         if recurs is not None:
             moves += np.log((seen[..., 1 + at] + _FIRST) / (seen[..., 0] + _FIRST))
-        moves[labels[:, at, None] != [False, False, True]] = -np.inf
+        moves[marked[:, None] != [False, False, True]] = -np.inf
         if len(run := np.arange(at + 1, doubtful[np.searchsorted(doubtful, at)])):
             moves[:, np.arange(3) != likeliest[at]] = -np.inf
         totals = (scores[:, None] + moves).ravel()
         kept = np.argsort(-totals)[:_BEAM]
         parents, kinds = np.divmod(kept[totals[kept] > totals[kept[0]] - _HOPELESS], 3)
-        scores, starts, labels, seen = (
-            totals[3 * parents + kinds],
-            starts[parents],
-            labels[parents],
-            seen[parents],
-        )
-        labels[:, at + 1] = kinds == 1
+        scores, starts, seen = totals[3 * parents + kinds], starts[parents], seen[parents]
+        marked = np.full(len(kinds), likeliest[run[-1]] == 1) if len(run) else kinds == 1
         seen[np.arange(len(kinds)), kinds] += 1 if recurs is None else np.append(1, recurs[at])
         if len(run):
             before = betaln(*(seen[:, :2, 0] + [_ZEROS, _ONES]).T)
-            labels[:, run + 1] = likeliest[run] == 1
             seen[..., 0] += np.bincount(likeliest[run], minlength=3)
             scores += betaln(*(seen[:, :2, 0] + [_ZEROS, _ONES]).T) - before + likelihoods[run].max(1).sum()
-        at += 1 + len(run)
-        ended = sorted([*ended, (scores, starts, labels[:, : at + 1])], key=lambda each: -each[0][0])[:_ENDS]
-    every = -np.sort(-np.concatenate([[-np.inf], *(each[0] for each in ended)]))[: 4 * _BEAM]
-    found = [
-        Sequence(float(scores[each]), int(starts[each]), labels[each, starts[each] :])
-        for scores, starts, labels in ended
-        for each in np.flatnonzero(scores >= max(every[-1], every[0] - _HOPELESS))
+        steps.append(_Step(at, at + 1 + len(run), scores, starts, parents, kinds))
+        at = steps[-1].stop
+    return sorted(_traced_back(steps, likeliest), key=lambda each: -each.score) if steps else []
+
+
+def _traced_back(steps: list[_Step], likeliest: Integers) -> list[Sequence]:
+    """The best sequences that end with any step."""
+    ends = sorted(steps, key=lambda each: -each.scores[0])[:_ENDS]
+    every = -np.sort(-np.concatenate([each.scores for each in ends]))[: 4 * _BEAM]
+    least = max(every[-1], every[0] - _HOPELESS)
+    chosen = [(each, row) for each in ends for row in np.flatnonzero(each.scores >= least)]
+    stops, rows = np.array([(each.stop, row) for each, row in chosen]).T
+    kinds, now = np.tile(likeliest.astype(np.int8), (len(chosen), 1)), rows
+    for step in steps[::-1]:
+        # Before its start and after its stop, a sequence follows any row.
+        now = np.where(stops == step.stop, rows, np.minimum(now, len(step.kinds) - 1))
+        kinds[:, step.at], now = step.kinds[now], step.parents[now]
+    spans = (own[each.starts[row] : each.stop] for own, (each, row) in zip(kinds, chosen, strict=True))
+    return [
+        Sequence(float(each.scores[row]), int(each.starts[row]), np.append(own[0] == 2, own == 1))
+        for own, (each, row) in zip(spans, chosen, strict=True)
     ]
-    return sorted(found, key=lambda each: -each.score)
 
 
 def _settled(likelihoods: Floats) -> Flags:
