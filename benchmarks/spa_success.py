@@ -92,7 +92,7 @@ OTHERS = (
         for name in ("draining", "flagged")
         for own in ("-DBARRETT", "-DDIVISION")
     ),
-    *(("nearly regular", name, "") for name in ("copying", "thrifty")),
+    *(("nearly regular", name, "") for name in ("copying", "thrifty", "scanning")),
 )
 RATES = (1, 3, 1, 5)  # samples a cycle
 RIGS: tuple[Callable[[Samples, int], Samples], ...] = (

@@ -202,6 +202,25 @@ APART void thrifty(uint8_t *r, const uint8_t *x, const uint8_t *d) {
     leave(r);
 }
 
+/* A window of two bits whose scan of the table branches, and yet takes one time for all digits. */
+APART void scanning(uint8_t *r, const uint8_t *x, const uint8_t *d) {
+    enter(x);
+    table[0] = power;
+    table[1] = base;
+    for (uint8_t i = 2; i < 4; i++)
+        multiply(&table[i], &table[i - 1], &base);
+    for (unsigned i = 0; i < N; i++)
+        for (uint8_t rest = d[i], left = 4; left; left--, rest <<= 2) {
+            multiply(&power, &power, &power);
+            multiply(&power, &power, &power);
+            for (volatile uint8_t j = 0; j < 4; j++)
+                if (j == rest >> 6)
+                    spare = table[j];
+            multiply(&power, &power, &spare);
+        }
+    leave(r);
+}
+
 int main(void) {
     return 0;
 }

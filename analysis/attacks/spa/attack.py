@@ -18,7 +18,7 @@ from ...signal.samples import one_trace
 from .confirm import Confirmation, confirm
 from .finding import CONVINCING, READABLE, CutFinding, Finding
 from .grammar import Algorithm, Direction, passes_of, style_of
-from .junctions.passes import branches, has_table, keeps_time, one_call, resumes
+from .junctions.passes import branches, has_table, keeps_time, one_call, resumes, runs_other_code
 from .readings import Reading
 from .result import Bit, Candidate, Operation, SpaResult
 from .rows import Rows
@@ -219,7 +219,7 @@ def _unreadable(result: SpaResult, best: Finding, certainty: float) -> SpaResult
     if width == 1 and one_call(loop):
         return _in_doubt(result, "its operations all take one time, as where the bit only picks an operand")
     shape = "two operations take turns" if width == 1 else f"it has {width} squares to each multiplication"
-    if name == "uneven" or (width == 1 and branches(loop)):
+    if name == "uneven" or (width == 1 and branches(loop)) or runs_other_code(loop, width):
         return _in_doubt(
             result, f"the loop is nearly regular ({shape}), but its passes differ, perhaps with the secret"
         )

@@ -52,3 +52,11 @@ def test_rows_that_each_multiply_and_reduce_are_read_with_the_public_key(functio
     trace, key = run(function, "cw308-stm32f0", "-O1", "cautious", 1)
     assert spa(trace).exponent in (None, key.d)
     assert spa(trace, public_key=(key.n, key.e)).exponent == key.d
+
+
+@pytest.mark.parametrize(
+    ("target", "model"),
+    [("cw308-xmega", "xmega"), ("cw308-msp430", "cautious"), ("cw308-stm32f0", "cautious")],
+)
+def test_a_branch_that_costs_every_pass_the_same_is_not_regular(target, model):
+    assert "its passes differ" in spa(run("scanning", target, "-O1", model, 3)[0]).doubt

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import uniform_filter1d
 
 from ....signal.arrays import Flags, Floats
 from ..grammar import intervals
@@ -16,6 +17,8 @@ _UNEQUAL = 1.08  # the ratio of two lengths, from which they tell routines apart
 _CALLS = 0.25  # of the code about a junction: the most in which two calls of one routine differ
 _ALL = 0.85  # of the operations; the others fetch a byte
 _ALIKE = 3  # places that are out of time within this factor as often are so for one cause
+_STRETCH, _LEVEL = 24, 16  # samples in which two passes are compared; and whose mean is taken out
+_CHANCE = 6.0  # standard errors, as if neighbouring samples were independent
 _LONGEST = 8192  # samples of an operation by which its time is taken
 
 
@@ -50,28 +53,52 @@ def keeps_time(loop: CutLoop, width: int) -> bool:
 def _out_of_time(loop: CutLoop, width: int) -> Floats:
     """For each place in a pass, the share of its operations that do not take as long as one a fixed number of
     passes before, as a counter alone would have it."""
-    first = min(_first_pass(loop, width) + 1, loop.best.stop - 2 * width - 4)  # two passes at least
-    times = _times(loop, width + 1, max(loop.best.start + 2, first))
+    times = np.diff(_passes(loop, width)).reshape(-1, width + 1)
     lags = (each for each in _COUNTERS if 2 * each <= len(times))
     shares = (np.mean(times[lag:] != times[:-lag], axis=0) for lag in lags)
     return min(shares, key=np.sum)
 
 
+def runs_other_code(loop: CutLoop, width: int) -> bool:
+    """Whether passes that keep time have a stretch in which they differ more than they agree. A branch may
+    cost each pass the same, as where a scan of the table copies the one entry that matches."""
+    starts = _passes(loop, width)[:: width + 1].astype(int)
+    lag = max((each for each in _COUNTERS if 2 * each < len(starts)), default=1)
+    lengths = np.diff(starts)
+    if len(lengths) <= lag or np.any(lengths[lag:] != lengths[:-lag]):
+        return False
+    shared, apart = np.zeros((2, lengths.min()))
+    for pair in np.column_stack([starts[: -lag - 1], starts[lag:-1]]):
+        rows = loop.source.read(pair, len(shared), 1)
+        one, other = rows - uniform_filter1d(rows, _LEVEL)
+        shared += one * other
+        apart += (one - other) ** 2 / 2
+    shared, apart = uniform_filter1d([shared, apart], _STRETCH)
+    noise = float(np.median(apart))
+    chance = _CHANCE * noise / np.sqrt(_STRETCH * (len(lengths) - lag))
+    return bool(np.any(apart - noise > shared.clip(0) + chance))
+
+
 def one_call(loop: CutLoop) -> bool:
     """Whether all operations take one time to the sample. Then it is the cut's rounding that takes turns, and
     one call may serve squares and multiplications in any order."""
-    times = _times(loop, 1, loop.best.start + 2)
+    times = np.diff(_edges(loop, 1, loop.best.start + 2))
     return bool(np.mean(times == np.median(times)) > _ALL)
 
 
-def _times(loop: CutLoop, period: int, first: int) -> Floats:
-    """To the sample, from this piece on, with a row for each pass."""
+def _passes(loop: CutLoop, width: int) -> Floats:
+    first = min(_first_pass(loop, width) + 1, loop.best.stop - 2 * width - 4)  # two passes at least
+    return _edges(loop, width + 1, max(loop.best.start + 2, first))
+
+
+def _edges(loop: CutLoop, period: int, first: int) -> Floats:
+    """To the sample, from this piece on, for as many whole passes as there are."""
     edges = loop.edges[first : loop.best.stop - 1].round()
     if period > 2:
         edges[1:-1] -= _slips(np.diff(edges), period)
     for starts in (edges[at::period] for at in range(period)):
         starts += Examples.of(loop.source, starts, min(loop.lengths.min(), _LONGEST), 1, 1).laid(starts)[1]
-    return np.diff(edges)[: (len(edges) - 1) // period * period].reshape(-1, period)
+    return edges[: (len(edges) - 1) // period * period + 1]
 
 
 def _slips(lengths: Floats, period: int) -> Floats:
