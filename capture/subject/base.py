@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 from random import Random
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 from leaklab.firmware import Image
 from leaklab.traces import InputError, NotApplicableError
@@ -114,6 +114,9 @@ class Subject(ABC, Generic[V]):
     def base(self, public: bytes) -> int:
         """The number that a trial with this input raises to the secret."""
         return int.from_bytes(public)
+
+    def byte_order(self, of: Literal["secret", "input"]) -> Literal["big", "little"]:
+        return "big"
 
     def faulty_trial(self, values: V, rng: Random) -> Trial:
         """One that gives its output, however wrong."""

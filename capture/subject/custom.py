@@ -132,6 +132,9 @@ class CustomFirmware(Subject[Values]):
             self.split("random", public.hex(), "the input")[name], self.config.fields[name].order
         )
 
+    def byte_order(self, of: Literal["secret", "input"]) -> Literal["big", "little"]:
+        return self.config.fields[self._attacked(of, "secret" if of == "secret" else "random")].order
+
     def rebuilt(self, **switches: Any) -> Self | None:
         """Its masks stand for every kind of blinding."""
         unmasks = any(switches.get(name) is False for name in MASKINGS)

@@ -32,6 +32,15 @@ def public_check(table: Attack) -> Callable[[int], bool] | None:
     return lambda d: d % order > 0 and p256_curve.public_point(d % order) == public
 
 
+def check_key(rig: Rig) -> None:
+    """No attack could confirm a secret that is not the public key's."""
+    if (check := public_check(rig.attack)) and not any(map(check, rig.subject.exponents(rig.values()))):
+        raise InputError(
+            f"attack.{'n' if rig.public_key else 'public_point'}: the secret does not belong to this "
+            "public key; give its field the right `value` and `order`, or leave out the key"
+        )
+
+
 def devices_of(rig: Rig) -> UnknownLoop:
     """One bench plays both."""
     table, bench, device = rig.attack, rig.bench, rig.subject.second_device()
@@ -46,11 +55,7 @@ def devices_of(rig: Rig) -> UnknownLoop:
 
     proof: dict[str, Any]
     if check := public_check(table):
-        if not any(map(check, rig.subject.exponents(rig.values()))):  # or no attack could ever succeed
-            raise InputError(
-                f"attack.{'n' if table.public_key else 'public_point'}: the secret does not belong to this "
-                "public key; give its field the right `value` and `order`, or leave out the key"
-            )
+        check_key(rig)
         key = table.public_key
         proof = {"confirm": lambda guess: check(secret_of(guess)), "key": key and PublicKey(*key)}
     else:

@@ -11,9 +11,9 @@ from leaklab.analysis.attacks.semd import Pair
 from leaklab.capture.subject.randomness import stream
 from leaklab.traces import NotApplicableError
 
-from .devices import devices_of
+from .devices import check_key, devices_of
 from .faults import fault_attack
-from .victim import Victim
+from .victim import Rig, Victim
 
 
 def spa(victim: Victim, samples_per_cycle: float | None, **hints: Any) -> AttackResult:
@@ -45,6 +45,8 @@ def template(victim: Victim, **choices: Any) -> AttackResult:
 def zemd(victim: Victim, traces: int) -> AttackResult:
     """Without a public exponent, the outputs of a second device confirm a reading."""
     facts = victim.facts
+    if isinstance(victim, Rig):
+        check_key(victim)
     checker = None if facts.e else devices_of(victim.rig)
     confirm = (lambda d: not d >> checker.bits and checker.confirm(d)) if checker else None
     with victim.observations() as observations:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from leaklab.firmware.variants import GUARDS
 
 _UNGUARDED = dict.fromkeys(GUARDS, False)
+_FACTS = "secret", "input", "n", "loop", "window_bits", "radix_bits", "subtracts_on_carry", "calls"
 
 
 class Option(NamedTuple):
@@ -29,6 +30,7 @@ class Attack:
     one_trace: bool = False
     unit: str = "trace"
     has_plot: bool = True
+    assumes: tuple[str, ...] = ()  # the keys of [attack] that it takes on trust, and so a control must share
     build: Mapping[str, Any] = field(default_factory=dict)  # the switches that it needs, if they can be had
 
 
@@ -61,6 +63,7 @@ ATTACKS = {
         "MESD",
         "Recover a victim's exponent by comparing it with a second device that runs guesses.",
         _UNGUARDED,
+        assumes=("secret",),
     ),
     "subtraction": Attack(
         "Final subtraction",
@@ -68,6 +71,7 @@ ATTACKS = {
         {**_UNGUARDED, "subtraction": "branch"},
         _traces(3000),
         reads_files=True,
+        assumes=_FACTS,
     ),
     "zemd": Attack(
         "ZEMD",
@@ -75,12 +79,14 @@ ATTACKS = {
         _UNGUARDED,
         _traces(1024),
         reads_files=True,
+        assumes=_FACTS,
     ),
     "semd": Attack(
         "SEMD",
         "Recover an exponent by comparing its averaged traces with those of one known exponent.",
         {"exponent_blinding": False},
         _traces(128, least=1),
+        assumes=_FACTS,
     ),
     "template": Attack(
         "Templates",
@@ -90,6 +96,7 @@ ATTACKS = {
             "traces": Option(int | None, None, "Train on so many traces.", {"ge": 12}),
             "method": Option(str, "lda", "lda or gaussian."),
         },
+        assumes=("secret",),
     ),
     "fault": Attack(
         "CRT fault",

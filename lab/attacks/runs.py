@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from matplotlib.figure import Figure
 
@@ -27,6 +27,8 @@ from .victim import Recording, Rig, Victim
 
 BenchName: TypeAlias = Bench | str | Path
 Memo: TypeAlias = dict[str, AttackResult]  # of one bench and seed, where one row is another's control
+
+_FIELDS: tuple[Literal["secret", "input"], ...] = "secret", "input"
 
 
 def attack(
@@ -59,6 +61,12 @@ def attack(
     may_resist = result.verdict == "inconclusive" and not (result.doubt or result.wrong)
     if not (control and may_resist and (weaker := _control_of(name, rig.subject))):
         return result
+    if rig.attack.control:
+        own, theirs = _assumed(name, rig.subject), _assumed(name, weaker)
+        if differing := ", ".join(key for key in own if own[key] != theirs[key]):
+            return replace(
+                result, doubt=f"it found nothing, but its control, {weaker}, differs in {differing}"
+            )
     other = _remembered(name, replace(rig, subject=weaker, trace_file=None), options, memo)
     return replace(result, control=Control(str(weaker), other.verdict in ("recovered", "leaks")))
 
@@ -88,6 +96,13 @@ def _control_of(name: str, subject: Subject[Any]) -> Subject[Any] | None:
     if other.title.target != subject.title.target:
         raise InputError(f"attack.control: {other} is for another chip than {subject}")
     return other
+
+
+def _assumed(name: str, subject: Subject[Any]) -> dict[str, object]:
+    """What the attack takes on trust. A slip in any of it stops the attack as a countermeasure would."""
+    table, keys = subject.attack.model_dump() | {"n": subject.attack.number("n")}, ATTACKS[name].assumes
+    orders = {f"the byte order of the {each}": subject.byte_order(each) for each in _FIELDS if each in keys}
+    return orders | {key: table[key] for key in keys if key not in _FIELDS}
 
 
 def mesd(

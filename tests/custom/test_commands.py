@@ -143,6 +143,27 @@ def test_only_a_control_that_falls_makes_a_failure_count(elf, cli, tmp_path):
         assert cli("zemd", "--firmware", path, *options).json["verdict"] == verdict
 
 
+@pytest.mark.parametrize(
+    ("x", "table", "cause"),
+    [
+        ('role = "random"', f'{PLAIN}loop = "ladder"', "the byte order of the input"),
+        (LITTLE, f'{PLAIN}loop = "ladder"'.replace("7fffffff", "7fffffed"), "n"),
+        (LITTLE, f'{PLAIN}loop = "right-to-left"', "loop"),
+    ],
+)
+def test_a_slip_in_the_victims_config_is_no_resistance(elf, cli, tmp_path, x, table, cause):
+    config(elf, tmp_path, f'{PLAIN}loop = "ladder"', x=LITTLE).rename(tmp_path / "right.toml")
+    path = config(elf, tmp_path, f'{table}\ncontrol = "right.toml"', x=x)
+    found = cli("zemd", "--firmware", path, "--traces", 128, "--json").json
+    assert found["verdict"] == "inconclusive" and found["doubt"].endswith(f"differs in {cause}")
+
+
+def test_zemd_refuses_a_public_key_that_is_not_the_secrets(elf, cli, tmp_path):
+    path = config(elf, tmp_path, f'{PLAIN}e = 5\nloop = "ladder"', x=LITTLE)
+    refused = cli("zemd", "--firmware", path, "--key", f"{KEY:x}")
+    assert refused.status == 2 and "does not belong to this public key" in refused.stderr
+
+
 def test_a_fault_in_a_users_crt_factors_n(elf, cli, tmp_path):
     p, q = 65521, 65519
     d = b"".join(pow(11, -1, prime - 1).to_bytes(2, "little") for prime in (p, q)).ljust(8, b"\0")
