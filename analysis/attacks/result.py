@@ -73,6 +73,11 @@ class AttackResult:
         model = f" Model: {self.model}." if self.model else ""
         return f"{self.verdict.capitalize()}: {self.grounds}.{model}"
 
+    def account(self) -> tuple[str, str]:
+        """The summary and the conclusion, with no reason given twice."""
+        summary, conclusion = self.summary(), self.conclusion()
+        return summary, conclusion.replace(f": {self.grounds}", "") if self.grounds in summary else conclusion
+
     def to_json(self) -> dict[str, Any]:
         return {
             "exponent": None if self.exponent is None else f"{self.exponent:x}",

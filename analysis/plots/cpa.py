@@ -11,6 +11,7 @@ from .rank import draw_rank
 
 _BINS = 2000
 _NAMED_UP_TO = 32  # bytes; more labels would cover each other
+_LINES = 4  # on which the labels take turns
 
 
 def plot_cpa(result: CpaResult) -> Figure:
@@ -20,13 +21,14 @@ def plot_cpa(result: CpaResult) -> Figure:
     where, lead = panels[:2]
 
     starts = np.arange(0, len(result.window), -(-len(result.window) // _BINS))
+    turns = np.argsort(np.argsort([each.sample for each in result.key_bytes]))
     for part, (each, peaks) in enumerate(zip(result.key_bytes, result.peaks, strict=True)):
         colour = colormaps["viridis"](0.85 * part / len(result.peaks))
         where.plot(result.window.start + starts, np.maximum.reduceat(peaks, starts), color=colour, lw=0.5)
         if each.leaks and len(result.peaks) <= _NAMED_UP_TO:
-            place = (each.sample, abs(each.correlation))
-            where.annotate(str(each.byte), place, ha="center", va="bottom", fontsize="x-small")
-    where.set(xlabel="sample", ylabel="|r|", ylim=(0, 1.05))
+            height = 1 + 0.055 * (turns[part] % _LINES)
+            where.text(each.sample, height, str(each.byte), ha="center", color=colour, fontsize="x-small")
+    where.set(xlabel="sample", ylabel="|r|", ylim=(0, 1.24), yticks=np.linspace(0, 1, 6))
     where.margins(x=0)
     where.set_title("Each byte's largest correlation", loc="left", fontsize="medium")
 

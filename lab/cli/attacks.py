@@ -72,7 +72,7 @@ def run_attack(
         given = {key: value for key, value in options.items() if value is not None}
         result = leaklab.attack(name, victim, **given)
     data = {**victim.describe(), **result.to_json(), "plot": plot}
-    lines = [str(victim), result.summary(), result.conclusion()]
+    lines = [str(victim), *result.account()]
     colon = ":" if ATTACKS[name].one_trace else ""  # scripts may read these lines as they were released
     lines += [] if result.exponent is None else [f"exponent{colon} {result.exponent:x}"]
     lines += [f"part: {part}" for part in data.get("parts", ())]

@@ -62,7 +62,7 @@ def cpa(
         )
     if plot:
         analysis.save_figure(analysis.plot_cpa(result), plot, force)
-    lines = [*_rows(result), "", result.summary(), result.conclusion(), *unmodelled_lines(result.unmodelled)]
+    lines = [*_rows(result), "", *result.account(), *unmodelled_lines(result.unmodelled)]
     return Outcome({**result.to_json(), "plot": plot}, "\n".join(lines))
 
 

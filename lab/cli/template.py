@@ -90,6 +90,8 @@ def template(
         return run_attack(
             "template", choices, None, bench, seed, plot, force, traces=traces, control=control, **how
         )
+    if save and not training:
+        raise InputError("--save is for templates that are trained on a recording; give that, and --labels")
     is_saved = training is not None and holds_templates(training)
     if is_saved and (labels or how or save or not attacked):
         raise InputError(f"{training} holds trained templates; give a target, and no options for training")
@@ -171,7 +173,7 @@ def _from_simulation(
     result = result if given is None else result.against(given)
     if plot:
         analysis.save_figure(analysis.plot_template(result), plot, force)
-    return Outcome({**result.to_json(), "plot": plot}, f"{result.summary()}\n{result.conclusion()}")
+    return Outcome({**result.to_json(), "plot": plot}, "\n".join(result.account()))
 
 
 def _trained(profile: "Profile", save: Path | None) -> Outcome:

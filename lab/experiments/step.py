@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from matplotlib.figure import Figure
 
+from leaklab.analysis.attacks.result import AttackResult
 from leaklab.attacks.runs import Memo
 from leaklab.attacks.victim import Victim
 from leaklab.capture.settings import Settings
@@ -19,6 +20,8 @@ RESULTS: dict[str | None, Result] = {
     **dict.fromkeys(("pass", "resists"), "held"),
     **dict.fromkeys(("inconclusive", None), "open"),
 }
+
+_HEADLINES = {"recovered": "secret recovered", "leaks": "leaks in part"}
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,20 @@ class Finding:
     lines: Sequence[Sequence[str]] = ()  # the source lines that leak, as a table with a header
     peak: tuple[str, int] | None = None  # the phase, and the cycle in it, that is worth a close look
     grounds: str = ""  # of the verdict, as a clause
+
+    @classmethod
+    def of(cls, found: AttackResult, figure: Figure | None, unit: str = "trace") -> "Finding":
+        details = found.to_json()
+        return cls(
+            found.verdict,
+            _HEADLINES.get(found.verdict, "wrong exponent" if found.wrong else found.verdict),
+            " ".join(found.account()),
+            details.get("traces", 1),
+            details,
+            figure,
+            unit,
+            grounds=found.grounds,
+        )
 
     @property
     def result(self) -> Result:

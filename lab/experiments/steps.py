@@ -11,10 +11,9 @@ from leaklab.attacks.runs import Memo, attack, plot_attack
 from leaklab.attacks.victim import Victim
 
 from .inspection import AuditStep, ProfileStep
+from .keys import CpaStep
 from .leakage import TvlaStep
 from .step import Finding, Step
-
-_HEADLINES = {"recovered": "secret recovered", "leaks": "leaks in part"}
 
 
 class AttackStep(Step):
@@ -23,17 +22,7 @@ class AttackStep(Step):
 
     def run(self, victim: Victim, memo: Memo | None = None) -> Finding:
         found = attack(self.kind, victim, memo=memo, **self.model_dump(exclude={"kind", "name"}))
-        details = found.to_json()
-        return Finding(
-            found.verdict,
-            _HEADLINES.get(found.verdict, "wrong exponent" if found.wrong else found.verdict),
-            f"{found.summary()} {found.conclusion()}",
-            details.get("traces", 1),
-            details,
-            plot_attack(self.kind, found),
-            ATTACKS[self.kind].unit,
-            grounds=found.grounds,
-        )
+        return Finding.of(found, plot_attack(self.kind, found), ATTACKS[self.kind].unit)
 
 
 def _step_of(name: str) -> type[AttackStep]:
@@ -47,5 +36,5 @@ def _step_of(name: str) -> type[AttackStep]:
 if TYPE_CHECKING:
     AnyStep = Step
 else:
-    _STEPS = [*map(_step_of, ATTACKS), TvlaStep, AuditStep, ProfileStep]
+    _STEPS = [*map(_step_of, ATTACKS), CpaStep, TvlaStep, AuditStep, ProfileStep]
     AnyStep = Annotated[reduce(operator.or_, _STEPS), Field(discriminator="kind")]

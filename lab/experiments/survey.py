@@ -13,10 +13,12 @@ from leaklab.settings.toml import validate
 from leaklab.traces import open_traces
 
 from .config import Experiment, ExperimentSettings
+from .keys import CpaStep, Model
 
 # Each t-test takes about this many samples in all, which is some seconds of simulation.
 _SAMPLES = 200_000_000
 _FEWEST_TRACES, _MOST_TRACES = 200, 20_000
+_CPA_MODELS: tuple[Model, ...] = "aes-sbox", "aes-last-round"  # the first that has its input
 
 _Steps = list[dict[str, Any]]
 
@@ -29,7 +31,7 @@ def survey_of(
 ) -> Experiment:
     """Firmware gets the audit, t-tests and profile; with [attack] the attacks; with masks a control.
 
-    A recording gets the attacks on one trace, and a t-test if it has two classes.
+    A recording gets the attacks on one trace, a t-test if it has two classes, and CPA if it has AES's blocks.
     """
     own = {"config": firmware and Path(firmware), "target": target, "call": call}
     variants: list[dict[str, Any]] = []
@@ -43,8 +45,10 @@ def survey_of(
         variants.append({**own, "recording": Path(path)})
         with open_traces(path) as traces:
             wanted = [{"kind": "spa"}, {"kind": "horizontal"}]
-            if plan := Recording(traces).plan:
+            if plan := (victim := Recording(traces)).plan:
                 wanted.insert(0, {"kind": "tvla", "plan": plan})
+            ciphers = (CpaStep(kind="cpa", model=each) for each in _CPA_MODELS)
+            wanted += [each.model_dump(exclude_none=True) for each in ciphers if each.suits(victim)][:1]
         steps += [step for step in wanted if not any(step.items() <= each.items() for each in steps)]
     name = Path(firmware or recordings[0])
     document = {"description": description, "variants": variants, "steps": steps}

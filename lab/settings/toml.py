@@ -60,6 +60,9 @@ def validate(model: type[M], document: Mapping[str, Any], origin: object) -> M:
 def _explain(model: type[BaseModel], fault: Mapping[str, Any]) -> str:
     keys = [part for part in fault["loc"] if part not in _BRANCHES]
     place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in keys)
+    if fault["type"] == "union_tag_invalid":
+        key, tag, tags = (fault["ctx"][each] for each in ("discriminator", "tag", "expected_tags"))
+        return f"{place}: there is no {key[1:-1]} {tag!r}; choose from {tags}"
     if fault["type"] != "extra_forbidden":
         message: str = fault["msg"].removeprefix("Value error, ")
         return f"{place}: {message}" if place else message

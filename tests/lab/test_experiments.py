@@ -111,3 +111,9 @@ def test_mesd_needs_no_noise_and_fails_on_hardened():
 def test_text_in_a_table_stays_text():
     markdown = Table("<b>", ["a|b"], [["[x](y)\n*z*"]]).markdown()
     assert markdown.splitlines() == ["**&lt;b&gt;**", "", r"| a\|b |", "| --- |", r"| \[x\](y) \*z\* |"]
+
+
+def test_an_unknown_kind_of_step_is_named_with_those_that_exist(cli, tmp_path):
+    (tmp_path / "e.toml").write_text('variants = ["blinded"]\n[[steps]]\nkind = "dpa"')
+    refused = cli("run", tmp_path / "e.toml", "--out", tmp_path / "out")
+    assert refused.status == 2 and "there is no kind 'dpa'" in refused.stderr and "'cpa'" in refused.stderr

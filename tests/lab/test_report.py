@@ -11,11 +11,14 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import leaklab
+from leaklab.analysis.attacks.cpa.models import WEIGHT
+from leaklab.analysis.keys import aes
 from leaklab.api import operations
 from leaklab.capture import Acquisition, SimulatorBench, Span, trace_of
 from leaklab.capture.subject.randomness import stream
 from leaklab.firmware import TOOLCHAINS, build
 from leaklab.reporting.overview import Moment, overview
+from tests.analysis.attacks.test_cpa import KEY, KEY_BYTES, runs
 
 NAME = "<img src=x onerror=alert(1)>"
 SYMBOL = "</script><b>bold</b>&amp;"
@@ -126,6 +129,21 @@ def test_a_report_of_recordings(cli, tmp_path):
     assert (one["TVLA input"]["headline"], pairs["TVLA input"]["result"]) == ("does not apply", "broken")
     assert {step["result"] for step in noise.values()} == {"open"}
     assert f"Nothing can be said of imported {files[2]}" in page.read_text()
+
+
+@pytest.mark.parametrize(("field", "heading"), [("plaintext", "CPA"), ("ciphertext", "CPA aes-last-round")])
+def test_a_report_finds_the_key_in_a_recording_of_aes(cli, tmp_path, field, heading):
+    def both(plain, cipher):
+        last = np.frombuffer(aes.last_round_key(KEY), np.uint8)
+        return WEIGHT[aes.SBOX[plain ^ KEY_BYTES]] + WEIGHT[aes.INVERSE_SBOX[cipher ^ last]]
+
+    traces, page = runs(300, both), tmp_path / "report.html"
+    np.savez(tmp_path / "aes.npz", traces=traces.samples, **{field: traces.metadata[field]})
+    np.save(tmp_path / "bare.npy", traces.samples)
+    rows = cli("report", tmp_path / "aes.npz", tmp_path / "bare.npy", "--out", page, "--json").json["rows"]
+    found, bare = (row["steps"][heading] for row in rows)
+    assert (found["key"], found["result"], bare["headline"]) == (KEY.hex(), "broken", "does not apply")
+    assert f"The secret falls to {heading} (300 traces)" in page.read_text()
 
 
 def test_a_report_is_not_overwritten(cli, made):

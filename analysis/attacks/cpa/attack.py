@@ -65,7 +65,8 @@ def cpa(
         def attack(run: slice) -> Peaks:
             return peaks(found, inputs, parts, predicts, rows[run], columns, read)
 
-        result = _conclude(found, attack(slice(None)), parts, predicts, range(columns.start, columns.stop))
+        samples = range(columns.start, columns.stop)
+        result = _conclude(found, attack(slice(None)), parts, inputs.shape[1], predicts, samples)
         if right is None:
             return result
         scores = {size: [attack(run).scores for run in each] for size, each in list(runs.items())[:-1]}
@@ -86,15 +87,15 @@ def _key(guesses: NDArray[Any], model: Hypotheses) -> bytes:
 
 
 def _conclude(
-    traces: TraceSet, found: Peaks, parts: list[int], model: Hypotheses, window: range
+    traces: TraceSet, found: Peaks, parts: list[int], width: int, model: Hypotheses, window: range
 ) -> CpaResult:
     key_bytes = _best_guesses(found, parts, model, len(window))
     best = _key(np.array([each.guess for each in key_bytes]), model)
     probability = float(np.prod([each.probability for each in key_bytes]))
     leaking = sum(each.leaks for each in key_bytes)
-    pair = known_pair(traces) if model.is_aes and parts == list(range(aes.BLOCK)) else None
+    pair = known_pair(traces) if parts == list(range(aes.BLOCK)) else None
     proved = pair and aes.proved_key(found.scores, *pair, model.key_of)
-    if proved or (probability >= LIKELY and not pair):
+    if proved or (probability >= LIKELY and not (pair and model.is_aes)):
         reason = None
     elif probability >= LIKELY:
         reason = "every byte stands out, but as an AES-128 key they do not give the stored ciphertext"
@@ -106,10 +107,12 @@ def _conclude(
     return CpaResult(
         key=None if reason else proved or best,
         confirmed=bool(proved),
+        partial=len(parts) < (aes.BLOCK if model.is_aes else width),
+        not_aes=bool(pair and not proved),
         best_guess=best,
         probability=probability,
         reason=reason,
-        leak=f"{leaking} of {len(parts)} key bytes show beyond chance" if leaking else None,
+        leak=f"{leaking} of {width} key bytes show beyond chance" if leaking else None,
         key_bytes=key_bytes,
         power_model=model.name,
         source=traces.source,

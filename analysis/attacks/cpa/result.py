@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..ranked import KeyResult
+from ..result import Verdict
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class CpaResult(KeyResult):
     name: ClassVar[str] = "CPA"
 
     confirmed: bool  # it encrypts a stored plaintext to its ciphertext
+    partial: bool  # only some of the key's bytes were attacked, and `key` has those
+    not_aes: bool  # a stored ciphertext is not AES's under it; a user's model may be of another cipher
     best_guess: bytes
     probability: float  # of the best guess, from the traces alone
     reason: str | None  # why there is no key
@@ -36,6 +39,15 @@ class CpaResult(KeyResult):
     scores: NDArray[np.float64] = field(repr=False)  # bytes x guesses of log-likelihoods
     peaks: NDArray[np.float32] = field(repr=False)  # bytes x samples: the largest |r| of any guess
 
+    @property
+    def verdict(self) -> Verdict:
+        return "leaks" if self.partial and super().verdict == "recovered" else super().verdict
+
+    @property
+    def grounds(self) -> str:
+        read = self.verdict == "leaks" and not self.leak
+        return "the bytes that were attacked are read" if read else super().grounds
+
     def summary(self) -> str:
         tried = f"CPA with {self.power_model} on {self.traces:,} {self.source} traces"
         if self.key is None:
@@ -44,7 +56,12 @@ class CpaResult(KeyResult):
             lines = [f"{tried} finds the key {self.key.hex()}. A stored ciphertext confirms it."]
         else:
             sure = f"{self.probability:.1%}" if self.probability < 0.999 else "over 99.9%"
-            lines = [f"{tried} finds the key {self.key.hex()}. It is {sure} likely, and not confirmed."]
+            what = "a part of the key," if self.partial else "the key"
+            lines = [f"{tried} finds {what} {self.key.hex()}. It is {sure} likely, and not confirmed."]
+            if self.not_aes:
+                lines.append(
+                    "As an AES key it does not give the stored ciphertext: if this is AES, it is wrong."
+                )
         if self.rank:
             lines.append(f"The true key's rank is {self.rank}.")
         if self.curve and self.curve.traces_to_key:
@@ -54,6 +71,7 @@ class CpaResult(KeyResult):
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {
             "confirmed": self.confirmed,
+            "partial": self.partial,
             "best_guess": self.best_guess.hex(),
             "probability": self.probability,
             "reason": self.reason,

@@ -169,7 +169,8 @@ def test_the_command_with_a_users_model_inputs_and_key(cli, tmp_path):
     ).json
     assert (found["key"], found["rank"], found["curve"]["success"][-1]) == (KEY.hex(), 1, 1)
     assert found["curve"]["bits"][0] > 20 and (tmp_path / "p.png").stat().st_size
-    assert cli(*common, f"{tmp_path}/m.py:rows", "--bytes", "0:2,5").json["key"] == "2b7eae"
+    some = cli(*common, f"{tmp_path}/m.py:rows", "--bytes", "0:2,5").json
+    assert (some["key"], some["verdict"], found["verdict"]) == ("2b7eae", "leaks", "recovered")
     for model, cause in (("broken", "ZeroDivisionError"), ("absent", "has no function")):
         refused = cli(*common, f"{tmp_path}/m.py:{model}")
         assert refused.status == 2 and cause in refused.stderr
@@ -223,3 +224,19 @@ def test_doubtful_inputs_are_refused(tmp_path, text, cause):
     (tmp_path / "in.txt").write_text(text)
     with pytest.raises(InputError, match=cause):
         read_byte_rows(tmp_path / "in.txt")
+
+
+def test_a_ciphertext_confirms_a_users_model_or_warns_of_it():
+    right, slipped = (
+        analysis.cpa(runs(150), lambda value, guess, slip=slip: WEIGHT[aes.SBOX[value ^ guess ^ slip]])
+        for slip in (0, 1)
+    )
+    assert right.confirmed and right.key == KEY and "does not give" not in right.summary()
+    assert not slipped.confirmed and "does not give the stored ciphertext" in slipped.summary()
+
+
+def test_a_reason_is_given_once():
+    nothing = analysis.cpa(runs(50, lambda plain, _: 0))
+    doubted = replace(nothing, doubt=nothing.reason)
+    assert " ".join(doubted.account()).count(nothing.reason) == 1 and nothing.reason in doubted.conclusion()
+    assert nothing.account() == (nothing.summary(), nothing.conclusion())
