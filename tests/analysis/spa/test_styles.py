@@ -60,3 +60,16 @@ def test_rows_that_each_multiply_and_reduce_are_read_with_the_public_key(functio
 )
 def test_a_branch_that_costs_every_pass_the_same_is_not_regular(target, model):
     assert "its passes differ" in spa(run("scanning", target, "-O1", model, 3)[0]).doubt
+
+
+@pytest.mark.parametrize(
+    ("target", "model", "rate"),
+    [("cw308-xmega", "xmega", 3), ("cw308-xmega", "xmega", 5), ("cw308-stm32f3", "cortex-m4", 3)],
+)
+def test_the_clocks_ripple_does_not_hide_such_a_branch(target, model, rate):
+    assert "its passes differ" in spa(run("scanning", target, "-O1", model, 4, rate)[0]).doubt
+
+
+def test_a_window_without_a_branch_is_regular_under_the_clocks_ripple(shared):
+    program = Program(shared / "cases/exponentiations.c", "window", 64, options="-O1")
+    assert spa(record(program, 3, leaklab.open_bench(model="xmega").model, rate=5)[0]).loop == "regular"

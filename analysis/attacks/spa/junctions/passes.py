@@ -4,8 +4,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import uniform_filter1d
 
-from ....signal.arrays import Flags, Floats
+from ....signal.arrays import Flags, Floats, Integers
 from ..grammar import intervals
+from ..rows import Rows
 from ..timed.examples import SLACK, Examples
 from .classes import splits
 from .loop import CutLoop
@@ -17,7 +18,8 @@ _UNEQUAL = 1.08  # the ratio of two lengths, from which they tell routines apart
 _CALLS = 0.25  # of the code about a junction: the most in which two calls of one routine differ
 _ALL = 0.85  # of the operations; the others fetch a byte
 _ALIKE = 3  # places that are out of time within this factor as often are so for one cause
-_STRETCH, _LEVEL = 24, 16  # samples in which two passes are compared; and whose mean is taken out
+_STRETCH, _LEVEL = 24, 16  # frames in which two passes are compared; and whose mean is taken out
+_RIPPLE = 0.1  # the share of a pass's variance from which the clock counts
 _CHANCE = 6.0  # standard errors, as if neighbouring samples were independent
 _LONGEST = 8192  # samples of an operation by which its time is taken
 
@@ -67,15 +69,31 @@ def runs_other_code(loop: CutLoop, width: int) -> bool:
     lengths = np.diff(starts)
     if len(lengths) <= lag or np.any(lengths[lag:] != lengths[:-lag]):
         return False
-    shared, apart = np.zeros((2, lengths.min()))
-    for pair in np.column_stack([starts[: -lag - 1], starts[lag:-1]]):
-        rows = loop.source.read(pair, len(shared), 1)
+    pairs, length = np.column_stack([starts[: -lag - 1], starts[lag:-1]]), lengths.min()
+    cycle = _ripple(loop.source.read(starts[:-1], min(length, _LONGEST), 1).mean(axis=0))
+    return any(_differ(loop.source, pairs, length, step) for step in {1, cycle})
+
+
+def _ripple(mean: Floats) -> int:
+    """The samples in a cycle, where the clock shows, or else 1. Any two passes agree in its ripple."""
+    fast = mean - uniform_filter1d(mean, _LEVEL)
+    periods = range(1, min(_LEVEL, len(fast) // _STRETCH) + 1)
+    powers = np.array([np.var([fast[at::each].mean() for at in range(each)]) for each in periods] or [0])
+    # Multiples of the period hold as much.
+    return int(np.argmax(powers > max(0.9 * powers.max(), _RIPPLE * fast.var()))) + 1
+
+
+def _differ(source: Rows, pairs: Integers, length: int, step: int) -> bool:
+    """In frames of `step` samples, each pair of passes being given by their starts."""
+    shared, apart = np.zeros((2, length // step))
+    for pair in pairs:
+        rows = source.read(pair, len(shared) * step, 1).reshape(2, -1, step).mean(axis=2)
         one, other = rows - uniform_filter1d(rows, _LEVEL)
         shared += one * other
         apart += (one - other) ** 2 / 2
     shared, apart = uniform_filter1d([shared, apart], _STRETCH)
     noise = float(np.median(apart))
-    chance = _CHANCE * noise / np.sqrt(_STRETCH * (len(lengths) - lag))
+    chance = _CHANCE * noise / np.sqrt(_STRETCH * len(pairs))
     return bool(np.any(apart - noise > shared.clip(0) + chance))
 
 
