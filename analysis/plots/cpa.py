@@ -15,7 +15,7 @@ _LINES = 4  # on which the labels take turns
 
 
 def plot_cpa(result: CpaResult) -> Figure:
-    found = "no key" if result.key is None else f"key {result.key[:32].hex()}"
+    found = "no key" if result.key is None else f"{result.what} {result.key[:32].hex()}"
     title = f"CPA with {result.power_model} on {result.traces:,} traces: {found}"
     figure, panels = canvas(title, result.source, rows=2 if result.curve else 1, columns=2, height=3.3)
     where, lead = panels[:2]

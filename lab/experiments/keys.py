@@ -37,6 +37,8 @@ class CpaStep(Step):
 
     def run(self, victim: Victim, memo: Memo | None = None) -> Finding:
         if not (isinstance(victim, Recording) and self.suits(victim)):
+            if isinstance(victim, Recording) and self.value:
+                byte_rows(victim.traces, self.value, ())  # its error lists the fields that there are
             field = self.value or MODELS[self.model].fields[0]
             raise NotApplicableError(
                 f"this needs a recording of a cipher, with {FEWEST_TRACES} traces or more whose "

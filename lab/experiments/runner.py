@@ -84,6 +84,9 @@ def _finding(step: Step, victim: Victim, memo: Memo | None) -> Finding:
         return step.run(victim, memo)
     except NotApplicableError as reason:
         return Finding(None, "does not apply", f"{str(reason)[0].upper()}{str(reason)[1:]}.")
+    except InputError as error:
+        error.args = (f"{victim}, {step.heading}: {error}",)
+        raise
 
 
 def _save(results: Results, folder: Path, force: bool) -> None:

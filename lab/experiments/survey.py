@@ -18,7 +18,7 @@ from .keys import CpaStep, Model
 # Each t-test takes about this many samples in all, which is some seconds of simulation.
 _SAMPLES = 200_000_000
 _FEWEST_TRACES, _MOST_TRACES = 200, 20_000
-_CPA_MODELS: tuple[Model, ...] = "aes-sbox", "aes-last-round"  # the first that has its input
+_CPA_MODELS: tuple[Model, ...] = "aes-sbox", "aes-last-round"
 
 _Steps = list[dict[str, Any]]
 
@@ -48,7 +48,7 @@ def survey_of(
             if plan := (victim := Recording(traces)).plan:
                 wanted.insert(0, {"kind": "tvla", "plan": plan})
             ciphers = (CpaStep(kind="cpa", model=each) for each in _CPA_MODELS)
-            wanted += [each.model_dump(exclude_none=True) for each in ciphers if each.suits(victim)][:1]
+            wanted += [each.model_dump(exclude_none=True) for each in ciphers if each.suits(victim)]
         steps += [step for step in wanted if not any(step.items() <= each.items() for each in steps)]
     name = Path(firmware or recordings[0])
     document = {"description": description, "variants": variants, "steps": steps}

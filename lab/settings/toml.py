@@ -63,6 +63,8 @@ def _explain(model: type[BaseModel], fault: Mapping[str, Any]) -> str:
     if fault["type"] == "union_tag_invalid":
         key, tag, tags = (fault["ctx"][each] for each in ("discriminator", "tag", "expected_tags"))
         return f"{place}: there is no {key[1:-1]} {tag!r}; choose from {tags}"
+    if fault["type"] == "union_tag_not_found":
+        return f"{place}: give its {fault['ctx']['discriminator'][1:-1]}"
     if fault["type"] != "extra_forbidden":
         message: str = fault["msg"].removeprefix("Value error, ")
         return f"{place}: {message}" if place else message

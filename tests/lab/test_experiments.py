@@ -117,3 +117,5 @@ def test_an_unknown_kind_of_step_is_named_with_those_that_exist(cli, tmp_path):
     (tmp_path / "e.toml").write_text('variants = ["blinded"]\n[[steps]]\nkind = "dpa"')
     refused = cli("run", tmp_path / "e.toml", "--out", tmp_path / "out")
     assert refused.status == 2 and "there is no kind 'dpa'" in refused.stderr and "'cpa'" in refused.stderr
+    (tmp_path / "e.toml").write_text('variants = ["blinded"]\n[[steps]]\ntraces = 5')
+    assert "steps.1: give its kind" in cli("run", tmp_path / "e.toml", "--out", tmp_path / "out").stderr

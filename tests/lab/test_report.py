@@ -160,3 +160,16 @@ def test_the_overview_is_the_trace_itself():
     assert seen.lows.tolist() == [each.min() for each in bins]
     assert seen.highs.tolist() == [each.max() for each in bins]
     assert len(bins) < 3000
+
+
+def test_a_report_tries_both_ends_of_aes_and_names_a_spoilt_file(cli, tmp_path):
+    last = np.frombuffer(aes.last_round_key(KEY), np.uint8)
+    traces = runs(300, lambda _, cipher: WEIGHT[aes.INVERSE_SBOX[cipher ^ last]])
+    np.savez(tmp_path / "aes.npz", traces=traces.samples, **traces.metadata)
+    (row,) = cli("report", tmp_path / "aes.npz", "--out", tmp_path / "a.html", "--json").json["rows"]
+    assert row["steps"]["CPA aes-last-round"]["key"] == KEY.hex()
+    spoilt = np.array(traces.samples)
+    spoilt[5, 3] = np.nan
+    np.savez(tmp_path / "spoilt.npz", traces=spoilt, **traces.metadata)
+    refused = cli("report", tmp_path / "spoilt.npz", "--out", tmp_path / "b.html")
+    assert refused.status == 2 and "spoilt.npz, CPA: " in refused.stderr

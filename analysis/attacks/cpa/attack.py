@@ -14,13 +14,14 @@ from ...keys import aes
 from ...keys.rank import RankCurve, curve_runs, key_rank, part_ranks
 from ...leakage.reading import Traces, common_part, locate, model_in, opened, unmodelled_in
 from .inputs import attacked_bytes, byte_rows, known_pair, true_bytes, varied_rows
-from .models import GUESSES, WEIGHT, Hypotheses, hypotheses_of
+from .models import CIPHERTEXTS, GUESSES, WEIGHT, Hypotheses, hypotheses_of
 from .peaks import Peaks, peaks
 from .result import CpaResult, KeyByte
 
 FEWEST_TRACES = 10
 LIKELY = 0.9  # for a key that nothing can confirm
 _ALPHA = 1e-5  # that noise makes any byte seem to leak
+_PROBED = 256  # inputs on which a model's predictions are compared with their own weight
 _SAME = 0.999  # a correlation between predictions
 
 
@@ -66,7 +67,7 @@ def cpa(
             return peaks(found, inputs, parts, predicts, rows[run], columns, read)
 
         samples = range(columns.start, columns.stop)
-        result = _conclude(found, attack(slice(None)), parts, inputs.shape[1], predicts, samples)
+        result = _conclude(found, attack(slice(None)), parts, inputs[rows[:_PROBED]], predicts, samples)
         if right is None:
             return result
         scores = {size: [attack(run).scores for run in each] for size, each in list(runs.items())[:-1]}
@@ -87,14 +88,27 @@ def _key(guesses: NDArray[Any], model: Hypotheses) -> bytes:
 
 
 def _conclude(
-    traces: TraceSet, found: Peaks, parts: list[int], width: int, model: Hypotheses, window: range
+    traces: TraceSet,
+    found: Peaks,
+    parts: list[int],
+    inputs: NDArray[np.uint8],
+    model: Hypotheses,
+    window: range,
 ) -> CpaResult:
-    key_bytes = _best_guesses(found, parts, model, len(window))
+    key_bytes = _best_guesses(found, parts, model, inputs, len(window))
+    width = aes.BLOCK if model.is_aes else inputs.shape[1]
     best = _key(np.array([each.guess for each in key_bytes]), model)
     probability = float(np.prod([each.probability for each in key_bytes]))
     leaking = sum(each.leaks for each in key_bytes)
     pair = known_pair(traces) if parts == list(range(aes.BLOCK)) else None
     proved = pair and aes.proved_key(found.scores, *pair, model.key_of)
+    last_round = model.fields == CIPHERTEXTS and len(parts) < aes.BLOCK
+    if (
+        pair
+        and not (proved or model.is_aes)
+        and (key := aes.proved_key(found.scores, *pair, aes.key_from_last_round))
+    ):
+        proved, last_round = aes.last_round_key(key), True
     if proved or (probability >= LIKELY and not (pair and model.is_aes)):
         reason = None
     elif probability >= LIKELY:
@@ -107,7 +121,8 @@ def _conclude(
     return CpaResult(
         key=None if reason else proved or best,
         confirmed=bool(proved),
-        partial=len(parts) < (aes.BLOCK if model.is_aes else width),
+        partial=len(parts) < width,
+        last_round=last_round,
         not_aes=bool(pair and not proved),
         best_guess=best,
         probability=probability,
@@ -125,7 +140,9 @@ def _conclude(
     )
 
 
-def _best_guesses(found: Peaks, parts: list[int], model: Hypotheses, samples: int) -> list[KeyByte]:
+def _best_guesses(
+    found: Peaks, parts: list[int], model: Hypotheses, inputs: NDArray[np.uint8], samples: int
+) -> list[KeyByte]:
     scores = found.scores
     # Against "this byte leaks nowhere", a guess pays for its sample and, as in the BIC, for its slope.
     evidence = scores - np.log(GUESSES * samples * np.sqrt(found.traces))
@@ -134,24 +151,28 @@ def _best_guesses(found: Peaks, parts: list[int], model: Hypotheses, samples: in
     nowhere = -special.logit((1 + leaking.sum() - leaking) / (1 + len(parts)))
     odds = special.softmax(np.column_stack([evidence, nowhere]), axis=1)
     threshold = special.ndtri(_ALPHA / (2 * scores.size * samples)) ** 2 / 2
-    telling = _telling(model)
+    guesses = scores.argmax(axis=1)
+    telling = [_telling(model, inputs, byte, guess) for byte, guess in zip(parts, guesses, strict=True)]
     return [
         KeyByte(
             byte=byte,
             guess=int(guess),
             correlation=float(found.r[part, guess]),
             sample=int(found.sample[part, guess]),
-            probability=float(odds[part, guess] * telling[guess] + odds[part, -1] / GUESSES),
-            leaks=bool(scores[part, guess] > threshold and telling[guess]),
+            probability=float(odds[part, guess] * telling[part] + odds[part, -1] / GUESSES),
+            leaks=bool(scores[part, guess] > threshold and telling[part]),
             rank=None,
         )
-        for part, (byte, guess) in enumerate(zip(parts, scores.argmax(axis=1), strict=True))
+        for part, (byte, guess) in enumerate(zip(parts, guesses, strict=True))
     ]
 
 
-def _telling(model: Hypotheses) -> NDArray[np.bool_]:
+def _telling(model: Hypotheses, inputs: NDArray[np.uint8], byte: int, guess: int) -> bool:
     """A guess that predicts the input's own weight fits any code that loads the input, whatever the key."""
-    if model.table is None:
-        return np.ones(GUESSES, bool)
-    centred, weight = model.table - model.table.mean(axis=1, keepdims=True), WEIGHT - WEIGHT.mean()
-    return np.abs(centred @ weight) <= _SAME * np.linalg.norm(centred, axis=1) * np.linalg.norm(weight)
+    if model.predict:
+        predicted, weight = model.predict(inputs, byte)[:, guess], WEIGHT[inputs[:, byte]]
+    else:
+        assert model.table is not None
+        predicted, weight = model.table[guess], WEIGHT
+    predicted, weight = predicted - predicted.mean(), weight - weight.mean()
+    return bool(abs(predicted @ weight) <= _SAME * np.linalg.norm(predicted) * np.linalg.norm(weight))

@@ -29,6 +29,7 @@ class CpaResult(KeyResult):
 
     confirmed: bool  # it encrypts a stored plaintext to its ciphertext
     partial: bool  # only some of the key's bytes were attacked, and `key` has those
+    last_round: bool  # `key` has bytes of AES's last round key
     not_aes: bool  # a stored ciphertext is not AES's under it; a user's model may be of another cipher
     best_guess: bytes
     probability: float  # of the best guess, from the traces alone
@@ -41,23 +42,30 @@ class CpaResult(KeyResult):
 
     @property
     def verdict(self) -> Verdict:
-        return "leaks" if self.partial and super().verdict == "recovered" else super().verdict
+        return (
+            "leaks" if (self.partial or self.not_aes) and super().verdict == "recovered" else super().verdict
+        )
 
     @property
     def grounds(self) -> str:
         read = self.verdict == "leaks" and not self.leak
         return "the bytes that were attacked are read" if read else super().grounds
 
+    @property
+    def what(self) -> str:
+        """What `key` is."""
+        key = "the last round key" if self.last_round else "the key"
+        return f"a part of {key}," if self.partial else key
+
     def summary(self) -> str:
         tried = f"CPA with {self.power_model} on {self.traces:,} {self.source} traces"
         if self.key is None:
             lines = [f"{tried} claims no key: {self.reason}.", f"Its best guess is {self.best_guess.hex()}."]
         elif self.confirmed:
-            lines = [f"{tried} finds the key {self.key.hex()}. A stored ciphertext confirms it."]
+            lines = [f"{tried} finds {self.what} {self.key.hex()}. A stored ciphertext confirms it."]
         else:
             sure = f"{self.probability:.1%}" if self.probability < 0.999 else "over 99.9%"
-            what = "a part of the key," if self.partial else "the key"
-            lines = [f"{tried} finds {what} {self.key.hex()}. It is {sure} likely, and not confirmed."]
+            lines = [f"{tried} finds {self.what} {self.key.hex()}. It is {sure} likely, and not confirmed."]
             if self.not_aes:
                 lines.append(
                     "As an AES key it does not give the stored ciphertext: if this is AES, it is wrong."
@@ -72,6 +80,8 @@ class CpaResult(KeyResult):
         return super().to_json() | {
             "confirmed": self.confirmed,
             "partial": self.partial,
+            "last_round": self.last_round,
+            "not_aes": self.not_aes,
             "best_guess": self.best_guess.hex(),
             "probability": self.probability,
             "reason": self.reason,

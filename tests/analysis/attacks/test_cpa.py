@@ -233,6 +233,24 @@ def test_a_ciphertext_confirms_a_users_model_or_warns_of_it():
     )
     assert right.confirmed and right.key == KEY and "does not give" not in right.summary()
     assert not slipped.confirmed and "does not give the stored ciphertext" in slipped.summary()
+    assert (right.verdict, slipped.verdict, slipped.to_json()["not_aes"]) == ("recovered", "leaks", True)
+
+
+def test_a_ciphertext_confirms_a_users_model_of_the_last_round():
+    last = aes.last_round_key(KEY)
+    traces = runs(150, lambda _, cipher: WEIGHT[aes.INVERSE_SBOX[cipher ^ np.frombuffer(last, np.uint8)]])
+    found = analysis.cpa(
+        traces, lambda value, guess: WEIGHT[aes.INVERSE_SBOX[value ^ guess]], values="ciphertext"
+    )
+    assert found.confirmed and f"the last round key {last.hex()}" in found.summary()
+
+
+def test_a_model_of_whole_inputs_reads_no_key_from_code_that_only_loads_them():
+    def added(values, guess, byte):
+        return WEIGHT[values[:, byte] + guess & 255]
+
+    assert analysis.cpa(runs(1000, lambda plain, _: WEIGHT[plain]), added).verdict == "inconclusive"
+    assert analysis.cpa(unproved(runs(1000, lambda plain, _: WEIGHT[plain + KEY_BYTES])), added).leak
 
 
 def test_a_reason_is_given_once():
