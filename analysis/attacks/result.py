@@ -12,6 +12,7 @@ class Control:
 
     target: str
     fired: bool
+    trusting: bool = False  # it is the user's, so it cannot show that the victim's config is true
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +68,10 @@ class AttackResult:
         if not self.control:
             return "it found nothing, but no control shows that it could have worked here"
         fares = "breaks" if self.control.fired else "also fails on"
-        return f"with the same settings the attack {fares} its control, {self.control.target}"
+        proviso = "; this holds only if [attack] is true of the victim" * (
+            self.control.fired and self.control.trusting
+        )
+        return f"with the same settings the attack {fares} its control, {self.control.target}{proviso}"
 
     def conclusion(self) -> str:
         model = f" Model: {self.model}." if self.model else ""

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from leaklab.firmware.variants import GUARDS
 
 _UNGUARDED = dict.fromkeys(GUARDS, False)
-_FACTS = "secret", "input", "n", "loop", "window_bits", "radix_bits", "subtracts_on_carry", "calls"
+_SECRET = "secret", "recoding", "order", "function"
+_FACTS = *_SECRET, "input", "n", "loop", "window_bits", "radix_bits", "subtracts_on_carry", "calls"
 
 
 class Option(NamedTuple):
@@ -63,7 +64,7 @@ ATTACKS = {
         "MESD",
         "Recover a victim's exponent by comparing it with a second device that runs guesses.",
         _UNGUARDED,
-        assumes=("secret",),
+        assumes=_SECRET,
     ),
     "subtraction": Attack(
         "Final subtraction",
@@ -96,7 +97,7 @@ ATTACKS = {
             "traces": Option(int | None, None, "Train on so many traces.", {"ge": 12}),
             "method": Option(str, "lda", "lda or gaussian."),
         },
-        assumes=("secret",),
+        assumes=_SECRET,
     ),
     "fault": Attack(
         "CRT fault",

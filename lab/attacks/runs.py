@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 from matplotlib.figure import Figure
 
@@ -15,20 +15,18 @@ from leaklab.analysis.attacks.semd import SemdResult
 from leaklab.analysis.attacks.subtraction.attack import SubtractionResult
 from leaklab.analysis.attacks.zemd.attack import ZemdResult
 from leaklab.api.benches import open_bench
-from leaklab.api.firmware import load_firmware
 from leaklab.capture import Bench, Subject
 from leaklab.firmware.names import look_up
 from leaklab.traces import InputError, Progress, TraceSet
 
 from . import mounts
+from .controls import control_of, objection
 from .judge import judged
 from .registry import ATTACKS
 from .victim import Recording, Rig, Victim
 
 BenchName: TypeAlias = Bench | str | Path
 Memo: TypeAlias = dict[str, AttackResult]  # of one bench and seed, where one row is another's control
-
-_FIELDS: tuple[Literal["secret", "input"], ...] = "secret", "input"
 
 
 def attack(
@@ -58,17 +56,31 @@ def attack(
     memo = {} if memo is None else memo
     rig = replace(victim, subject=victim.subject.rebuilt(**ATTACKS[name].build) or victim.subject)
     result = _remembered(name, rig, options, memo)
-    may_resist = result.verdict == "inconclusive" and not (result.doubt or result.wrong)
-    if not (control and may_resist and (weaker := _control_of(name, rig.subject))):
+    failed = result.verdict == "inconclusive" and not result.wrong
+    if not (control and failed and (weaker := control_of(name, rig.subject))):
         return result
-    if rig.attack.control:
-        own, theirs = _assumed(name, rig.subject), _assumed(name, weaker)
-        if differing := ", ".join(key for key in own if own[key] != theirs[key]):
-            return replace(
-                result, doubt=f"it found nothing, but its control, {weaker}, differs in {differing}"
-            )
-    other = _remembered(name, replace(rig, subject=weaker, trace_file=None), options, memo)
-    return replace(result, control=Control(str(weaker), other.verdict in ("recovered", "leaks")))
+    if rig.attack.control and (fault := objection(name, rig.subject, weaker)):
+        return replace(
+            result, doubt=f"{result.doubt or 'it found nothing'}, and its control, {weaker}, {fault}"
+        )
+    if result.doubt:
+        return result
+    try:
+        other = _remembered(name, replace(rig, subject=weaker, trace_file=None), options, memo)
+    except InputError as error:
+        error.args = (f"the control, {weaker}: {error}",)
+        raise
+    fired = other.verdict in ("recovered", "leaks")
+    if (
+        isinstance(result, ZemdResult)
+        and isinstance(other, ZemdResult)
+        and fired
+        and other.traces > result.traces
+    ):
+        early = f"it gave up after {result.traces:,} traces, and its control took {other.traces:,}"
+        return replace(result, doubt=f"{early}; allow more traces")
+    trusting = bool(rig.attack.control and ATTACKS[name].assumes)
+    return replace(result, control=Control(str(weaker), fired, trusting))
 
 
 def plot_attack(name: str, result: AttackResult) -> Figure | None:
@@ -86,23 +98,6 @@ def _remembered(name: str, rig: Rig, options: dict[str, Any], memo: Memo) -> Att
         rig.bench.program(rig.subject.image)
         memo[key] = judged(_run(name, rig, options), rig)
     return memo[key]
-
-
-def _control_of(name: str, subject: Subject[Any]) -> Subject[Any] | None:
-    if subject.attack.control is None:
-        return subject.rebuilt(**ATTACKS[name].control)
-    own = subject.describe()
-    other = load_firmware(Path(own["firmware_config"]).parent / subject.attack.control)
-    if other.title.target != subject.title.target:
-        raise InputError(f"attack.control: {other} is for another chip than {subject}")
-    return other
-
-
-def _assumed(name: str, subject: Subject[Any]) -> dict[str, object]:
-    """What the attack takes on trust. A slip in any of it stops the attack as a countermeasure would."""
-    table, keys = subject.attack.model_dump() | {"n": subject.attack.number("n")}, ATTACKS[name].assumes
-    orders = {f"the byte order of the {each}": subject.byte_order(each) for each in _FIELDS if each in keys}
-    return orders | {key: table[key] for key in keys if key not in _FIELDS}
 
 
 def mesd(

@@ -3,12 +3,15 @@
 import html
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 import leaklab
+from leaklab.attacks.controls import objection
 from leaklab.attacks.devices import devices_of
+from leaklab.attacks.runs import attack as mount
 from leaklab.attacks.victim import Rig
 from leaklab.capture import LeakageModel, SimulatorBench
 from leaklab.firmware import TOOLCHAINS
@@ -140,7 +143,9 @@ def test_only_a_control_that_falls_makes_a_failure_count(elf, cli, tmp_path):
     for control, verdict in (("", "inconclusive"), ("clamped", "inconclusive"), ("ladder", "resists")):
         table = f'{PLAIN}loop = "ladder"\n' + (f'control = "{control}.toml"' if control else "")
         path = config(elf, tmp_path, table, x=LITTLE, function="upwards")
-        assert cli("zemd", "--firmware", path, *options).json["verdict"] == verdict
+        found = cli("zemd", "--firmware", path, *options).json
+        assert found["verdict"] == verdict
+    assert "only if [attack] is true of the victim" in found["conclusion"]
 
 
 @pytest.mark.parametrize(
@@ -251,3 +256,37 @@ def test_the_report_of_a_users_firmware(cli, tmp_path, monkeypatch):
     again = tmp_path / "repeat.toml"
     again.write_text(html.unescape(re.search(r'id="config">(.*?)</pre>', text, re.S)[1]))
     assert cli("run", again, "--out", tmp_path / "out", "--json").json["rows"] == [row]
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        ("bits = 32", "is the same firmware"),
+        ('function = "multiply"', "differs in function"),
+        (f'recoding = "odd"\norder = "{PRIME:x}"', "differs in recoding, order"),
+    ],
+)
+def test_a_control_cannot_vouch_for_a_slip_about_the_secret_or_its_place(elf, tmp_path, more, cause):
+    table = f'{PLAIN}loop = "ladder"\n'
+    right = leaklab.load_firmware(config(elf, tmp_path, table, x=LITTLE))
+    slipped = leaklab.load_firmware(config(elf, tmp_path, table + more, x=LITTLE))
+    assert objection("zemd", slipped, right) == cause
+    other = leaklab.load_firmware(
+        config(elf, tmp_path, table + "window_bits = 1", x=LITTLE, function="upwards")
+    )
+    assert objection("zemd", other, right) is None
+
+
+def test_zemd_does_not_give_up_on_few_traces(elf, cli, tmp_path):
+    path = config(elf, tmp_path, f'{PLAIN}loop = "ladder"', function="upwards")
+    assert cli("zemd", "--firmware", path, "--traces", 100, "--json").json["traces"] == 100
+
+
+def test_zemd_does_not_resist_on_fewer_traces_than_its_control_took(elf, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys.modules[leaklab.analysis.zemd.__module__], "_PATIENCE", 0)
+    config(elf, tmp_path, f'{PLAIN}loop = "ladder"', x=LITTLE)
+    table = f'{PLAIN}loop = "ladder"\ncontrol = "ladder.toml"'
+    found = mount(
+        "zemd", leaklab.load_firmware(config(elf, tmp_path, table, x=LITTLE, function="upwards")), traces=128
+    )
+    assert found.verdict == "inconclusive" and "gave up after 32 traces" in found.doubt

@@ -19,6 +19,7 @@ LIMIT = 1024
 
 _PILOT = 8  # traces that show whether the timing varies
 _FIRST_TRY = 32
+_PATIENCE = 256  # traces before which it never gives up
 _LEAKED_STEPS = 12  # a blinded exponent has likely first bits, which stand out for a few
 
 
@@ -41,8 +42,8 @@ def zemd(
 ) -> ZemdResult:
     """Recover the exponent from pairs of an input and its whole trace of the core phase. Inputs must vary.
 
-    It takes at most `limit` pairs, and gives up after a quarter of them if not even the first digit shows.
-    `confirm` tries an exponent; by default against the public key.
+    It takes at most `limit` pairs, and gives up after a quarter of them, or 256 if that is more, if not even
+    the first digit shows. `confirm` tries an exponent; by default against the public key.
     """
     supply = islice(observations, max(limit, 0))
     pilot = list(islice(supply, _PILOT))
@@ -55,7 +56,7 @@ def zemd(
         reader = Reader(power, inputs, bins.per_operation, facts)
         exponent, rounds = reader.read(confirm or facts.key.is_private), reader.rounds
         clear = clear_steps(rounds)
-        if exponent or (not clear and 4 * len(inputs) >= limit):
+        if exponent or (not clear and len(inputs) >= max(limit / 4, _PATIENCE)):
             break
     if progress:
         progress(1, 1)
