@@ -135,17 +135,30 @@ def test_zemd_predicts_the_loop_that_is_named(elf, cli, tmp_path, function, loop
     assert (found["verdict"], found["exponent"]) == ("recovered", f"{KEY:x}")
 
 
+def blinded_config(elf, tmp_path, more):
+    path = config(elf, tmp_path, more, x=LITTLE, function="blinded")
+    text = path.read_text().replace("[call]", 'blind = { bytes = 4, role = "mask" }\n[call]')
+    path.write_text(text.replace('"d"]', '"d", "blind"]'))
+    return path
+
+
 def test_only_a_control_that_falls_makes_a_failure_count(elf, cli, tmp_path):
-    """ZEMD is told of the wrong loop here, so that it finds nothing."""
-    options = "--traces", 128, "--json"
-    config(elf, tmp_path, f'{PLAIN}loop = "ladder"', x=LITTLE)
-    config(elf, tmp_path, f'{PLAIN}loop = "ladder"', function="clamped")  # with x in the wrong order
-    for control, verdict in (("", "inconclusive"), ("clamped", "inconclusive"), ("ladder", "resists")):
-        table = f'{PLAIN}loop = "ladder"\n' + (f'control = "{control}.toml"' if control else "")
-        path = config(elf, tmp_path, table, x=LITTLE, function="upwards")
-        found = cli("zemd", "--firmware", path, *options).json
-        assert found["verdict"] == verdict
+    table = f'{PLAIN}loop = "ladder"\n'
+    config(elf, tmp_path, table, x=LITTLE)
+    config(elf, tmp_path, table, x=LITTLE, function="upwards")  # another loop, so ZEMD fails on it
+    for control, verdict in (("upwards", "inconclusive"), ("ladder", "resists")):
+        path = blinded_config(elf, tmp_path, f'{table}control = "{control}.toml"')
+        found = cli("zemd", "--firmware", path, "--traces", 128, "--json").json
+        assert (found["verdict"], found["control"]["fired"]) == (verdict, verdict == "resists")
     assert "only if [attack] is true of the victim" in found["conclusion"]
+
+
+@pytest.mark.parametrize("control", ["", 'control = "ladder.toml"'])
+def test_a_loop_that_is_not_the_one_named_does_not_resist(elf, cli, tmp_path, control):
+    table = f'{PLAIN}loop = "ladder"\n'
+    config(elf, tmp_path, table, x=LITTLE)
+    path = config(elf, tmp_path, table + control, x=LITTLE, function="upwards")
+    assert cli("zemd", "--firmware", path, "--traces", 128, "--json").json["verdict"] == "inconclusive"
 
 
 @pytest.mark.parametrize(
@@ -286,7 +299,5 @@ def test_zemd_does_not_resist_on_fewer_traces_than_its_control_took(elf, tmp_pat
     monkeypatch.setattr(sys.modules[leaklab.analysis.zemd.__module__], "_PATIENCE", 0)
     config(elf, tmp_path, f'{PLAIN}loop = "ladder"', x=LITTLE)
     table = f'{PLAIN}loop = "ladder"\ncontrol = "ladder.toml"'
-    found = mount(
-        "zemd", leaklab.load_firmware(config(elf, tmp_path, table, x=LITTLE, function="upwards")), traces=128
-    )
+    found = mount("zemd", leaklab.load_firmware(blinded_config(elf, tmp_path, table)), traces=128)
     assert found.verdict == "inconclusive" and "gave up after 32 traces" in found.doubt

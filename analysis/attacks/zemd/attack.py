@@ -62,11 +62,11 @@ def zemd(
         progress(1, 1)
     reason = "no predicted value shows in the traces, as when the input is blinded"
     if clear:
-        reason = f"no guess stood out after the first {clear} steps; more traces may help"
+        reason = f"no guess stood out after step {clear}; more traces may help"
     scores = np.array([[guess.evidence for guess in guesses] for guesses in rounds])
     shown = tuple(rounds[len(rounds) // 2 if exponent else -1])
     if exponent:
         return ZemdResult(exponent, "", len(inputs), source, scores, shown, bins.stride)
     leak = f"guesses stood out for the first {clear} digits" if clear >= _LEAKED_STEPS else None
-    doubt = "some guesses stood out, but too few to tell" if clear > 1 else None
+    doubt = "some guesses stood out, but too few to tell, as when the loop is another" if clear else None
     return ZemdResult(None, reason, len(inputs), source, scores, shown, bins.stride, leak=leak, doubt=doubt)
