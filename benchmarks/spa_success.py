@@ -1,6 +1,6 @@
 """How often SPA reads an exponent, refuses, or is wrong, and whether its probabilities can be believed.
 
-python -m benchmarks.spa_success [--keys 1] [--seed 901] [--plot docs/images/spa-success.png]
+python -m benchmarks.spa_success [--keys 1] [--seed 1001] [--plot docs/images/spa-success.png]
 
 Every trace has a fresh key. Programs take turns at the compiler's options, the chips, the models and the
 disturbances, and the seed shifts the turns. SPA is told the direction only where that is right to left.
@@ -246,7 +246,7 @@ def outcomes_of(seed: int) -> list[Outcome]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keys", type=int, default=1, help="fresh keys for each program")
-    parser.add_argument("--seed", type=int, default=901, help="those up to 900 served in development")
+    parser.add_argument("--seed", type=int, default=1001, help="those up to 1000 served in development")
     parser.add_argument("--each", action="store_true", help="print every trace's outcome")
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
