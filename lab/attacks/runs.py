@@ -57,7 +57,14 @@ def attack(
     rig = replace(victim, subject=victim.subject.rebuilt(**ATTACKS[name].build) or victim.subject)
     result = _remembered(name, rig, options, memo)
     failed = result.verdict == "inconclusive" and not result.wrong
-    if not (control and failed and (weaker := control_of(name, rig.subject))):
+    return _controlled(result, name, rig, options, memo) if control and failed else result
+
+
+def _controlled(
+    result: AttackResult, name: str, rig: Rig, options: dict[str, Any], memo: Memo
+) -> AttackResult:
+    """A failure, with how its control fares or why that would say nothing."""
+    if not (weaker := control_of(name, rig.subject)):
         return result
     if rig.attack.control and (fault := objection(name, rig.subject, weaker)):
         return replace(

@@ -290,9 +290,15 @@ def test_a_control_cannot_vouch_for_a_slip_about_the_secret_or_its_place(elf, tm
     assert objection("zemd", other, right) is None
 
 
-def test_zemd_does_not_give_up_on_few_traces(elf, cli, tmp_path):
+def test_zemd_takes_all_of_few_traces_and_without_a_control_cannot_conclude(elf, cli, tmp_path):
     path = config(elf, tmp_path, f'{PLAIN}loop = "ladder"', function="upwards")
-    assert cli("zemd", "--firmware", path, "--traces", 100, "--json").json["traces"] == 100
+    found = cli("zemd", "--firmware", path, "--traces", 100, "--json").json
+    assert (found["traces"], found["verdict"], found["doubt"], found["control"]) == (
+        100,
+        "inconclusive",
+        None,
+        None,
+    )
 
 
 def test_zemd_does_not_resist_on_fewer_traces_than_its_control_took(elf, tmp_path, monkeypatch):
